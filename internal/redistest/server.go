@@ -1,0 +1,199 @@
+// Package redistest starts real Redis servers on free loopback ports, for
+// tests, benchmarks and the demo.
+//
+// HEATSINK_REDIS_SERVER names the server binary; the default is redis-server
+// from the PATH.
+package redistest
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	host         = "127.0.0.1"
+	startTimeout = 30 * time.Second
+	portAttempts = 20
+)
+
+// Server is one redis-server process.
+type Server struct {
+	Addr string
+	Port int
+
+	dir    string
+	args   []string
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Binary returns the path of the server program.
+func Binary() (string, error) {
+	return exec.LookPath(cmp.Or(os.Getenv("HEATSINK_REDIS_SERVER"), "redis-server"))
+}
+
+// Start runs a server with the extra command-line arguments until the test
+// ends. Without a server binary the test is skipped, or fails if CI is set.
+func Start(tb testing.TB, args ...string) *Server {
+	tb.Helper()
+	if _, err := Binary(); err != nil {
+		if os.Getenv("CI") != "" {
+			tb.Fatal(err)
+		}
+		tb.Skipf("%v; `make test` installs it", err)
+	}
+	s, err := Launch(tb.TempDir(), args...)
+	require.NoError(tb, err)
+	tb.Cleanup(s.Kill)
+	return s
+}
+
+// Launch runs a server that keeps its files in dir, until Kill. In args,
+// "{port}" stands for the port that was picked.
+func Launch(dir string, args ...string) (*Server, error) {
+	var err error
+	for range portAttempts {
+		// Both the port and its cluster bus, 10000 above, lie below the ephemeral range.
+		port := 10000 + rand.IntN(10000)
+		s := &Server{Addr: net.JoinHostPort(host, strconv.Itoa(port)), Port: port, dir: dir, args: args}
+		if err = s.run(); err == nil {
+			return s, nil
+		}
+		if !strings.Contains(err.Error(), "already in use") {
+			break
+		}
+	}
+	return nil, err
+}
+
+// run takes readiness from the process's own log, so a stranger on the same
+// port is never mistaken for it.
+func (s *Server) run() error {
+	binary, err := Binary()
+	if err != nil {
+		return err
+	}
+	// Sentinel needs a configuration file that it can rewrite.
+	conf := filepath.Join(s.dir, "redis.conf")
+	if err := os.WriteFile(conf, nil, 0o600); err != nil {
+		return err
+	}
+	port := strconv.Itoa(s.Port)
+	args := []string{conf, "--bind", host, "--port", port, "--dir", s.dir, "--save", ""}
+	for _, arg := range s.args {
+		args = append(args, strings.ReplaceAll(arg, "{port}", port))
+	}
+	cmd := exec.Command(binary, args...)
+	dieWithParent(cmd)
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	cmd.Stderr = cmd.Stdout
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	watchdog := time.AfterFunc(startTimeout, func() { _ = cmd.Process.Kill() })
+	err = awaitReady(output)
+	watchdog.Stop()
+
+	exited := make(chan struct{})
+	s.cmd, s.exited = cmd, exited
+	go func() {
+		_, _ = io.Copy(io.Discard, output)
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	if err != nil {
+		s.Kill()
+	}
+	return err
+}
+
+func awaitReady(log io.Reader) error {
+	var seen strings.Builder
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		line := lines.Text()
+		if strings.Contains(line, "Ready to accept connections") || strings.Contains(line, "Sentinel ID is") {
+			return nil
+		}
+		seen.WriteString(line + "\n")
+	}
+	return errors.New("the server did not start:\n" + seen.String())
+}
+
+// Kill ends the process at once and waits for it. It may be called twice.
+func (s *Server) Kill() {
+	_ = s.cmd.Process.Kill()
+	<-s.exited
+}
+
+// Restart kills the server and runs it again on the same port and folder.
+func (s *Server) Restart(tb testing.TB) {
+	tb.Helper()
+	s.Kill()
+	require.NoError(tb, s.run())
+}
+
+// Pid returns the id of the server's process.
+func (s *Server) Pid() int { return s.cmd.Process.Pid }
+
+// Client returns a client with default options that is closed when the test ends.
+func (s *Server) Client(tb testing.TB) *redis.Client {
+	return Closing(tb, redis.NewClient(&redis.Options{Addr: s.Addr}))
+}
+
+// Knows reports whether the server has the command.
+func (s *Server) Knows(tb testing.TB, command string) bool {
+	tb.Helper()
+	info, err := s.Client(tb).Do(tb.Context(), "command", "info", command).Slice()
+	require.NoError(tb, err)
+	return info[0] != nil
+}
+
+// Calls returns how often the server has run a command, given in lower case.
+func Calls(ctx context.Context, rdb redis.Cmdable, command string) (int, error) {
+	stats, err := rdb.Info(ctx, "commandstats").Result()
+	_, counters, found := strings.Cut(stats, "cmdstat_"+command+":")
+	if err != nil || !found {
+		return 0, err
+	}
+	var calls int
+	_, err = fmt.Sscanf(counters, "calls=%d", &calls)
+	return calls, err
+}
+
+// Closing returns c, and closes it when the test ends.
+func Closing[C io.Closer](tb testing.TB, c C) C {
+	tb.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+// Await polls until another process has made done true, and fails the test if
+// that takes too long.
+func Await(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	poll := time.NewTicker(2 * time.Millisecond)
+	defer poll.Stop()
+	for deadline := time.Now().Add(startTimeout); !done(); <-poll.C {
+		if time.Now().After(deadline) {
+			tb.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
