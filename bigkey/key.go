@@ -1,0 +1,166 @@
+package bigkey
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/keyname"
+	"github.com/heatsink/heatsink/internal/measure"
+)
+
+// Accuracy says how far a size can be trusted.
+type Accuracy string
+
+// The accuracies.
+const (
+	Exact     Accuracy = "exact"
+	Estimated Accuracy = "estimated" // from a sample of the elements, or a string's length
+	Unknown   Accuracy = "unknown"
+)
+
+// Key is a key and what was measured of it. A nil field is not known.
+type Key struct {
+	// Name is the exact bytes; it is not safe to print.
+	Name string `json:"-"`
+	DB   int    `json:"db"`
+	Node string `json:"node"`
+	// Master is the name of the key's master under Sentinel.
+	Master   string   `json:"master,omitempty"`
+	Type     string   `json:"type"`
+	Bytes    *int64   `json:"bytes"`
+	Accuracy Accuracy `json:"accuracy"`
+	// Elements is 1 for a string.
+	Elements *int64 `json:"elements"`
+	// TTLSeconds is nil for a key that never expires.
+	TTLSeconds  *int64 `json:"ttl_seconds"`
+	IdleSeconds *int64 `json:"idle_seconds"`
+	// MeasuredAt is on the server's clock.
+	MeasuredAt time.Time `json:"measured_at,omitzero"`
+	// Touched says that measuring reset the key's idle time, as it does before Redis 7.2.
+	Touched bool `json:"touched,omitempty"`
+	// Accepted says that a Keep pattern names the key.
+	Accepted bool `json:"accepted,omitempty"`
+}
+
+type keyFields Key
+
+// nameFields is a name as JSON carries it: as text to read, and as bytes where those differ.
+type nameFields struct {
+	Text   *string `json:"key"`
+	Base64 *string `json:"key_base64,omitempty"`
+}
+
+func encodeName(name string) nameFields {
+	fields := nameFields{Text: new(keyname.Text(name))}
+	if *fields.Text != name {
+		fields.Base64 = new(base64.StdEncoding.EncodeToString([]byte(name)))
+	}
+	return fields
+}
+
+// decode insists that both forms agree, so that the key that a person reviewed is the one that goes.
+func (f nameFields) decode() (string, error) {
+	if f.Text == nil {
+		return "", errors.New(`an entry of "keys" has no "key"`)
+	}
+	text := *f.Text
+	if f.Base64 == nil {
+		if strings.Contains(text, `\`) {
+			return "", fmt.Errorf(`key %q has lost its "key_base64"`, text)
+		}
+		return text, nil
+	}
+	exact, err := base64.StdEncoding.DecodeString(*f.Base64)
+	if shown, badText := strconv.Unquote(`"` + text + `"`); err != nil || badText != nil || shown != string(exact) {
+		return "", fmt.Errorf(`key %q does not agree with its "key_base64"`, text)
+	}
+	return string(exact), nil
+}
+
+// MarshalJSON writes the name as "key", and also as "key_base64" if that is not the exact name.
+func (k Key) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		nameFields
+		keyFields
+	}{encodeName(k.Name), keyFields(k)})
+}
+
+// UnmarshalJSON needs the name, "db" and "type".
+func (k *Key) UnmarshalJSON(data []byte) error {
+	var in struct {
+		nameFields
+		keyFields
+		DB *int `json:"db"`
+	}
+	if err := json.Unmarshal(data, &in); err != nil {
+		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			mismatch.Field = strings.NewReplacer("nameFields.", "", "keyFields.", "").Replace(mismatch.Field)
+		}
+		return err
+	}
+	name, err := in.decode()
+	switch {
+	case err != nil:
+		return err
+	case in.DB == nil || *in.DB < 0:
+		return fmt.Errorf(`key %q has no "db"`, name)
+	case in.Type == "":
+		return fmt.Errorf(`key %q has no "type"`, name)
+	}
+	*k = Key(in.keyFields)
+	k.Name, k.DB = name, *in.DB
+	return nil
+}
+
+// withSize returns k with the type, size and length that were measured.
+func (k Key) withSize(m *measure.Key) Key {
+	k.Type, k.Bytes, k.Elements, k.Accuracy = m.Type, known(m.Bytes), known(m.Elements), Estimated
+	if k.Bytes == nil {
+		k.Accuracy = Unknown
+	} else if m.Exact {
+		k.Accuracy = Exact
+	}
+	return k
+}
+
+func known(n int64) *int64 {
+	if n < 0 {
+		return nil
+	}
+	return &n
+}
+
+func seconds(d time.Duration) *int64 {
+	if d < 0 {
+		return nil
+	}
+	return new(int64(d.Round(time.Second) / time.Second))
+}
+
+func orZero(n *int64) int64 {
+	if n == nil {
+		return 0
+	}
+	return *n
+}
+
+type keyID struct {
+	master string
+	db     int
+	name   string
+}
+
+func (k *Key) id() keyID { return keyID{k.Master, k.DB, k.Name} }
+
+func largestFirst(a, b Key) int {
+	return cmp.Or(
+		cmp.Compare(orZero(b.Bytes), orZero(a.Bytes)), cmp.Compare(orZero(b.Elements), orZero(a.Elements)),
+		strings.Compare(a.Name, b.Name), a.DB-b.DB, strings.Compare(a.Master, b.Master),
+	)
+}

@@ -1,0 +1,204 @@
+package bigkey
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/wire"
+)
+
+// UnlinkOptions choose the keys to remove. Give one of Report and Names.
+type UnlinkOptions struct {
+	Report *Report
+	Names  []string
+	// DB is the database of Names, 0 if nil. With a Report, only its keys in DB are taken.
+	DB *int
+	// Pattern is a Redis glob that names must match.
+	Pattern string
+	// Keep are Redis globs of keys that stay, beside those that the Report accepts.
+	Keep []string
+	// Thresholds are what a key must still reach; the default is the Report's.
+	Thresholds
+	// MinIdle spares a key that was used within that time, or since the scan.
+	MinIdle time.Duration
+	// MaxKeys is the most keys to remove, largest first.
+	MaxKeys int
+	// ConsumerGroups allows removing a stream that has some, which destroys them.
+	ConsumerGroups bool
+	// TrustAddress takes a report on the word of its address where the servers
+	// give no ids. It never overrules ids that differ.
+	TrustAddress bool
+}
+
+// Plan is what [Plan.Run] will do. It holds no connection.
+type Plan struct {
+	// Keys are to be removed, in order.
+	Keys []Key
+	// Spared are the keys that stay.
+	Spared []Outcome
+
+	opts   UnlinkOptions
+	dialer *deployment.Dialer
+	router *deployment.Router
+}
+
+// unlinkCommands are what planning and removing send, beside those of any connection.
+const unlinkCommands = "type pttl memory|usage object|encoding object|idletime " + lengthCommands +
+	" xinfo eval unlink watch multi exec client|info"
+
+// PlanUnlink looks at the chosen keys as they are now. It changes nothing.
+func PlanUnlink(ctx context.Context, server Server, opts UnlinkOptions) (*Plan, error) {
+	dialer, err := server.dialer()
+	if err != nil {
+		return nil, err
+	}
+	if err := opts.complete(); err != nil {
+		return nil, err
+	}
+	p := &Plan{opts: opts, dialer: dialer}
+	if p.router, err = deployment.NewRouter(ctx, dialer); err == nil {
+		defer p.router.Close()
+		err = p.choose(ctx)
+	}
+	if err != nil {
+		return nil, withACL(err, dialer, unlinkCommands)
+	}
+	return p, nil
+}
+
+func (o *UnlinkOptions) complete() (err error) {
+	switch {
+	case (o.Report == nil) == (len(o.Names) == 0):
+		return errors.New("bigkey: UnlinkOptions need one of Report and Names")
+	case o.MinIdle < 0 || o.MaxKeys < 0:
+		return errors.New("bigkey: MinIdle or MaxKeys is negative")
+	}
+	var defaults Thresholds
+	if o.Report != nil {
+		defaults, o.Keep = o.Report.Thresholds, slices.Concat(o.Keep, o.Report.Keep)
+	}
+	o.MaxKeys = cmp.Or(o.MaxKeys, DefaultMaxKeys)
+	o.Thresholds, err = o.or(defaults)
+	return err
+}
+
+func (p *Plan) choose(ctx context.Context) error {
+	candidates, err := p.candidates()
+	if err != nil {
+		return err
+	}
+	kept := matcher(p.opts.Keep...)
+	for _, k := range candidates {
+		switch {
+		case k.Accepted || kept(k.Name):
+			err = spared{Skipped, "it matches a pattern to keep"}
+		case p.opts.Report != nil && len(p.Keys) == p.opts.MaxKeys:
+			err = p.overLimit()
+		default:
+			err = p.preview(ctx, &k)
+		}
+		if err == nil {
+			p.Keys = append(p.Keys, k)
+			continue
+		}
+		// With one server, a fault that is not the key's own is every key's.
+		_, judged := errors.AsType[spared](err)
+		if ctx.Err() != nil || !judged && !wire.KeyDenied(err) && len(p.router.Map.Shards) == 1 {
+			return cmp.Or(ctx.Err(), err)
+		}
+		p.Spared = append(p.Spared, outcomeOf(k, withACL(err, p.dialer, unlinkCommands)))
+	}
+	slices.SortStableFunc(p.Keys, largestFirst)
+	for _, k := range p.Keys[min(len(p.Keys), p.opts.MaxKeys):] {
+		p.Spared = append(p.Spared, outcomeOf(k, p.overLimit()))
+	}
+	p.Keys = p.Keys[:min(len(p.Keys), p.opts.MaxKeys)]
+	return nil
+}
+
+func (p *Plan) overLimit() error {
+	return spared{Left, "it is past the limit of " + count(int64(p.opts.MaxKeys), "key")}
+}
+
+// candidates returns the keys that match, each once.
+func (p *Plan) candidates() ([]Key, error) {
+	var keys []Key
+	for _, name := range p.opts.Names {
+		keys = append(keys, Key{Name: name, DB: *cmp.Or(p.opts.DB, new(0)), Accuracy: Unknown})
+	}
+	if report := p.opts.Report; report != nil {
+		keys = slices.SortedStableFunc(slices.Values(report.Keys), largestFirst)
+	}
+	chosen, seen := filter(p.opts.DB, p.opts.Pattern), map[keyID]bool{}
+	keys = slices.DeleteFunc(keys, func(k Key) bool {
+		unwanted := seen[k.id()] || !chosen(k.DB, k.Name)
+		seen[k.id()] = true
+		return unwanted
+	})
+	if p.opts.Report == nil {
+		return keys, nil
+	}
+	return p.ofThisDeployment(keys)
+}
+
+// ofThisDeployment returns the keys that belong to the servers at hand. Those
+// may be just one of the report's Sentinel masters; if they are none, it is an error.
+func (p *Plan) ofThisDeployment(keys []Key) ([]Key, error) {
+	reported, live := p.opts.Report.Deployment, p.router.Map.Identity()
+	masters := map[string]string{} // the report's name to today's
+	unproven := false
+	for name, ids := range reported.IDs {
+		for liveName, liveIDs := range live {
+			blind := (len(ids) == 0 || len(liveIDs) == 0) && name == liveName && reported.Address == p.dialer.Addr
+			if deployment.SharesID(ids, liveIDs) || blind && p.opts.TrustAddress {
+				masters[name] = liveName
+			}
+			unproven = unproven || blind
+		}
+	}
+	switch {
+	case len(masters) == 0 && unproven:
+		return nil, errors.New("without INFO nothing proves that the report is of this server; " +
+			"allow INFO and scan again, or go by the address alone with --trust-address")
+	case len(masters) == 0:
+		return nil, fmt.Errorf("the report is of another deployment (%q) than the one at %s, or that has restarted since; scan it again",
+			reported.Address, p.dialer.Addr)
+	}
+	var ours []Key
+	for _, k := range keys {
+		if master, ok := masters[k.Master]; ok {
+			k.Master = master
+			ours = append(ours, k)
+		} else {
+			p.Spared = append(p.Spared, Outcome{k, Left, "it is of another master"})
+		}
+	}
+	return ours, nil
+}
+
+func (p *Plan) preview(ctx context.Context, k *Key) error {
+	c, err := p.router.Primary(ctx, k.Master, k.DB, k.Name)
+	if err != nil {
+		return err
+	}
+	k.Node = c.Addr
+	check := &check{UnlinkOptions: &p.opts, conn: c, key: k}
+	if err := check.typeAndUse(); err != nil {
+		return err
+	}
+	// A plan that is never run must not make its keys look used to the next one.
+	if c.NoTouch || p.opts.Report == nil && p.opts.MinIdle == 0 {
+		return check.sizeAndGroups(ctx)
+	}
+	if k.Bytes == nil {
+		if estimate, err := c.Do("MEMORY", "USAGE", k.Name); err == nil {
+			k.Bytes, k.Accuracy = &estimate.Int, Estimated
+		}
+	}
+	return nil
+}

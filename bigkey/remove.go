@@ -1,0 +1,190 @@
+package bigkey
+
+import (
+	"cmp"
+	"context"
+	_ "embed" // for removeScript
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/measure"
+	"github.com/heatsink/heatsink/internal/wire"
+)
+
+//go:embed remove.lua
+var removeScript string
+
+// fullServerTries is how often to look for a moment without writes on a server over maxmemory.
+const fullServerTries = 200
+
+// clientFlags has a "d" once a watched key has changed.
+var clientFlags = regexp.MustCompile(` flags=\S+`)
+
+var (
+	errNeedsWatch = errors.New("a script cannot tell whether it is big")
+	errOtherWrite = errors.New("the server is over maxmemory, and too busy to prove that the key has not changed")
+)
+
+// removal takes one key away from its users, in one atomic step with its last
+// check. Nothing else in this package deletes a key that it did not create.
+type removal struct {
+	check
+	// save backs the key up; nil for no backup.
+	save func(context.Context) error
+	// announce is called before the key can go.
+	announce func() error
+	// trash is the name to move the key to; empty to UNLINK it.
+	trash string
+}
+
+// run prefers a script, which can also remove a key that is written to all the
+// time. A backup takes many commands, so it needs WATCH, as does a server
+// without scripts.
+func (r *removal) run(ctx context.Context) error {
+	if err := r.typeAndUse(); err != nil {
+		return err
+	}
+	if r.save == nil {
+		if err := r.byScript(ctx); !errors.Is(err, errNeedsWatch) {
+			return err
+		}
+	}
+	// Before Redis 7.2, a server over maxmemory queues no command at all.
+	_, err := r.conn.Transact("TYPE", r.key.Name)
+	if err == nil {
+		err = r.underWatch(ctx, r.commit)
+	}
+	if wire.HasCode(err, "OOM") {
+		err = r.underWatch(ctx, r.commitOnFullServer)
+	}
+	return err
+}
+
+func (r *removal) byScript(ctx context.Context) error {
+	conditions := []string{
+		"size", strconv.FormatInt(r.MinSize, 10), "elements", strconv.FormatInt(r.MinElements, 10),
+		"samples", strconv.Itoa(measure.SafeSamples),
+	}
+	if measure.Collection(r.key.Type) {
+		conditions = append(conditions, "length", measure.LengthCommand(r.key.Type))
+	} else if r.key.Type != "string" {
+		return errNeedsWatch
+	}
+	if err := cmp.Or(r.announce(), ctx.Err()); err != nil {
+		return err
+	}
+	err := r.verdict(r.conn.Do(r.script(conditions...)...))
+	// A script fails before its one write or not at all, and whatever made it fail will show again.
+	if wire.Answered(err) {
+		return errNeedsWatch
+	}
+	return err
+}
+
+func (r *removal) underWatch(ctx context.Context, commit func() error) error {
+	if _, err := r.conn.Do("WATCH", r.key.Name); err != nil {
+		return err
+	}
+	defer func() { _, _ = r.conn.Transact() }() // ends the WATCH on every path
+	if err := r.sizeAndGroups(ctx); err != nil {
+		return err
+	}
+	if r.save != nil {
+		if err := r.save(ctx); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(r.announce(), ctx.Err()); err != nil {
+		return err
+	}
+	return commit()
+}
+
+// commit needs scripts only for what WATCH does not see: reads, and a stream's groups.
+func (r *removal) commit() error {
+	if r.idle > 0 || r.guardsGroups() {
+		return r.verdict(r.conn.Transact(r.script()...))
+	}
+	if r.trash == "" {
+		return r.verdict(r.conn.Transact("UNLINK", r.key.Name))
+	}
+	return r.verdict(r.conn.Transact("RENAMENX", r.key.Name, r.trash))
+}
+
+// guardsGroups reports whether a stream's groups must be as they were seen.
+func (r *removal) guardsGroups() bool {
+	return r.key.Type == "stream" && (r.save != nil || !r.ConsumerGroups)
+}
+
+// commitOnFullServer does without EXEC. It reads the server's count of writes,
+// sees that the WATCH still holds, and has the script insist on the same count.
+func (r *removal) commitOnFullServer() error {
+	for range fullServerTries {
+		info, err := r.conn.Info("persistence")
+		if err != nil {
+			return err
+		}
+		client, err := r.conn.Do("CLIENT", "INFO")
+		if err != nil {
+			return err
+		}
+		if flags := clientFlags.FindString(client.Text); flags == "" || strings.Contains(flags, "d") {
+			return deployment.ErrChanged
+		}
+		if err := r.verdict(r.conn.Do(r.script("writes", info["rdb_changes_since_last_save"])...)); !errors.Is(err, errOtherWrite) {
+			return err
+		}
+	}
+	return errOtherWrite
+}
+
+// script returns the EVAL command, with the conditions that always apply and the given ones.
+func (r *removal) script(conditions ...string) []string {
+	args := []string{"EVAL", removeScript, "1", r.key.Name}
+	if r.trash != "" {
+		args = []string{"EVAL", removeScript, "2", r.key.Name, r.trash}
+	}
+	args = append(args, "type", r.key.Type)
+	if r.idle > 0 {
+		args = append(args, "idle", strconv.FormatInt(int64(r.idle/time.Second), 10))
+	}
+	if r.guardsGroups() {
+		args = append(args, "groups", r.groups)
+	}
+	return append(args, conditions...)
+}
+
+// verdict reads the answer to the command that removes the key.
+func (r *removal) verdict(reply wire.Reply, err error) error {
+	switch {
+	case wire.Answered(err), errors.Is(err, deployment.ErrChanged):
+		return err
+	case err != nil:
+		return spared{Unfinished, fmt.Sprintf("the server did not say whether it went: %v", err)}
+	case reply.Text == "done", reply.Int == 1:
+		return nil
+	}
+	switch reply.Text {
+	case "type":
+		return errRetyped
+	case "idle":
+		return errUsed
+	case "small":
+		return errSmall
+	case "unsure":
+		return errNeedsWatch
+	case "writes":
+		return errOtherWrite
+	case "groups":
+		if r.ConsumerGroups {
+			return deployment.ErrChanged
+		}
+		return errGroups
+	}
+	return errGone
+}

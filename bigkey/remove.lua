@@ -1,0 +1,48 @@
+-- Removes KEYS[1], or renames it to KEYS[2], if every condition in ARGV holds.
+-- ARGV is pairs of a name and a value. The reply is the condition that failed,
+-- or "done". There is no shebang: with one, Redis 7 would refuse the script
+-- over maxmemory, and Redis 6.2 would not read it.
+local key, want = KEYS[1], {}
+for i = 1, #ARGV, 2 do
+  want[ARGV[i]] = ARGV[i + 1]
+end
+
+local kind = redis.call('TYPE', key).ok
+if kind == 'none' then return 'gone' end
+if kind ~= want.type then return 'type' end
+
+-- Before anything that touches the key.
+if want.idle and redis.call('OBJECT', 'IDLETIME', key) < tonumber(want.idle) then
+  return 'idle'
+end
+
+if want.writes and not string.find(redis.call('INFO', 'persistence'),
+    'rdb_changes_since_last_save:' .. want.writes .. '\r', 1, true) then
+  return 'writes'
+end
+
+if want.size then
+  local length = 1
+  if want.length then length = redis.call(want.length, key) end
+  if length < tonumber(want.elements) then
+    if length > tonumber(want.samples) then return 'unsure' end
+    local bytes = redis.pcall('MEMORY', 'USAGE', key, 'SAMPLES', want.samples)
+    if type(bytes) ~= 'number' then return 'unsure' end
+    if bytes < tonumber(want.size) then return 'small' end
+  end
+end
+
+if want.groups then
+  local groups = {}
+  for i, g in ipairs(redis.call('XINFO', 'GROUPS', key)) do
+    groups[i] = g[2] .. ' ' .. g[4] .. ' ' .. g[6] .. ' ' .. g[8] .. '\n'
+  end
+  if table.concat(groups) ~= want.groups then return 'groups' end
+end
+
+if not KEYS[2] then
+  redis.call('UNLINK', key)
+elseif redis.call('RENAMENX', key, KEYS[2]) == 0 then
+  return 'taken'
+end
+return 'done'

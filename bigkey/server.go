@@ -1,0 +1,116 @@
+// Package bigkey finds the big keys of a Redis deployment and removes them
+// without stalling it.
+//
+// [Scan] makes a [Report]. [PlanUnlink] turns a report or key names into a
+// [Plan] to review and run. [Restore] brings back what a plan saved, and [Split]
+// copies a big collection into smaller ones. Each takes the address of a single
+// server, a Sentinel or any node of a cluster, and paces itself.
+package bigkey
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/glob"
+	"github.com/heatsink/heatsink/internal/wire"
+)
+
+// What the zero values of the options stand for.
+const (
+	DefaultMinSize     = 1 << 20
+	DefaultMinElements = 5000
+	DefaultMaxLoad     = 25
+	DefaultMaxKeys     = 100
+	DefaultTimeout     = 10 * time.Second
+)
+
+// Server says how to reach a deployment, and how hard it may be worked.
+type Server struct {
+	// Addr is the host:port of a server, a Sentinel or any node of a cluster.
+	Addr string
+	// Socket is the path of a Unix socket, in place of Addr.
+	Socket string
+
+	Username, Password string
+	// SentinelUsername and SentinelPassword are for a Sentinel that has a login of its own.
+	SentinelUsername, SentinelPassword string
+	// MasterName picks one of a Sentinel's masters; the default is all.
+	MasterName string
+	// TLS is nil for plain TCP.
+	TLS *tls.Config
+
+	// Timeout is how long a server may stay silent.
+	Timeout time.Duration
+	// MaxLoad is the most of each server's time to take, in percent; 100 is unpaced.
+	MaxLoad float64
+}
+
+func (s Server) dialer() (*deployment.Dialer, error) {
+	switch {
+	case (s.Addr == "") == (s.Socket == ""):
+		return nil, errors.New("bigkey: Server needs one of Addr and Socket")
+	case !(s.MaxLoad >= 0 && s.MaxLoad <= 100):
+		return nil, errors.New("bigkey: Server.MaxLoad must be from 0 to 100")
+	case s.Timeout < 0:
+		return nil, errors.New("bigkey: Server.Timeout is negative")
+	}
+	return &deployment.Dialer{
+		Addr: cmp.Or(s.Addr, s.Socket), Unix: s.Socket != "", TLS: s.TLS, MasterName: s.MasterName,
+		Login:         deployment.Login{User: s.Username, Password: s.Password},
+		SentinelLogin: deployment.Login{User: s.SentinelUsername, Password: s.SentinelPassword},
+		Timeout:       cmp.Or(s.Timeout, DefaultTimeout), Share: cmp.Or(s.MaxLoad, DefaultMaxLoad) / 100,
+	}, nil
+}
+
+// withACL adds to a denial the rule that the user lacks.
+func withACL(err error, d *deployment.Dialer, commands string) error {
+	if !wire.HasCode(err, "NOPERM") {
+		return err
+	}
+	return fmt.Errorf("%w\nThis gives the user what is needed: %s", err, d.ACL(commands))
+}
+
+// Thresholds say which keys are big: those that reach either.
+type Thresholds struct {
+	// MinSize is in bytes of the server's memory, as MEMORY USAGE counts them.
+	MinSize int64 `json:"min_size"`
+	// MinElements is the length of a collection.
+	MinElements int64 `json:"min_elements"`
+}
+
+func (t Thresholds) or(defaults Thresholds) (Thresholds, error) {
+	if t.MinSize < 0 || t.MinElements < 0 {
+		return t, errors.New("bigkey: MinSize or MinElements is negative")
+	}
+	return Thresholds{
+		MinSize:     cmp.Or(t.MinSize, defaults.MinSize, DefaultMinSize),
+		MinElements: cmp.Or(t.MinElements, defaults.MinElements, DefaultMinElements),
+	}, nil
+}
+
+// matcher returns a function that reports whether a name matches any of the Redis globs.
+func matcher(patterns ...string) func(name string) bool {
+	compiled := make([]glob.Pattern, len(patterns))
+	for i, pattern := range patterns {
+		compiled[i] = glob.Compile(pattern)
+	}
+	return func(name string) bool {
+		for i := range compiled {
+			if compiled[i].Match(name) {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+// filter returns a function that reports whether a key is in the database and
+// matches the glob, of which either may be left out.
+func filter(onlyDB *int, pattern string) func(db int, name string) bool {
+	matches := matcher(cmp.Or(pattern, "*"))
+	return func(db int, name string) bool { return (onlyDB == nil || db == *onlyDB) && matches(name) }
+}

@@ -1,0 +1,323 @@
+package bigkey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/wire"
+)
+
+// retryDelays are the pauses before each try on a node that makes no progress.
+var retryDelays = []time.Duration{0, 100 * time.Millisecond, 500 * time.Millisecond, 1500 * time.Millisecond}
+
+// maxRescans ends a scan that has to start a node over at every lost connection.
+const maxRescans = 3
+
+var errNewProcess = errors.New("the server restarted or failed over, and a cursor is good for one process only")
+
+// shardState is how far a shard's scan has come. It is stored in checkpoints.
+type shardState struct {
+	Name    string `json:"name"`
+	Node    string `json:"node"`
+	Replica bool   `json:"replica"`
+	RunID   string `json:"run_id"`
+	Epoch   string `json:"epoch"`
+	// DB and Cursor are where to go on; every database before DB is done.
+	DB     int    `json:"db"`
+	Cursor string `json:"cursor"`
+	Done   bool   `json:"done"`
+	// Gaps are reasons why keys may have escaped.
+	Gaps      []string `json:"gaps"`
+	EagerFree []string `json:"eager_free"` // lazyfree settings that are off
+	tally
+}
+
+// shardScan scans one node of a shard.
+type shardScan struct {
+	*scan
+	shard deployment.Shard
+
+	stateMu sync.Mutex // held to change state, and to read it from another goroutine
+	state   *shardState
+
+	err             error // why the scan did not reach the end
+	began           bool  // SCAN has answered in this run
+	pages, rescans  int
+	expected        int64
+	compressedLists bool
+}
+
+func (s *shardScan) update(change func(*shardState)) {
+	s.stateMu.Lock()
+	defer s.stateMu.Unlock()
+	change(s.state)
+}
+
+func (s *shardScan) gap(format string, args ...any) {
+	s.update(func(state *shardState) {
+		if gap := fmt.Sprintf(format, args...); !slices.Contains(state.Gaps, gap) {
+			state.Gaps = append(state.Gaps, gap)
+		}
+	})
+}
+
+func (s *shardScan) run(ctx context.Context) {
+	s.advance(s.state.Scanned.Keys, 0)
+	if s.state.Done {
+		s.advance(0, s.state.Scanned.Keys)
+		return
+	}
+	for failures := 0; ; failures++ {
+		before := s.pages
+		if s.err = s.attempt(ctx); s.pages > before {
+			failures = 0
+		}
+		if !transient(s.err) || failures == len(retryDelays) || s.rescans > maxRescans {
+			break
+		}
+		if deployment.Sleep(ctx, retryDelays[failures]) != nil {
+			break
+		}
+	}
+	if s.err != nil && ctx.Err() != nil {
+		s.err = errInterrupted
+	}
+}
+
+var errInterrupted = errors.New("the scan was interrupted")
+
+func transient(err error) bool {
+	if wire.Answered(err) {
+		return wire.HasCode(err, "LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN")
+	}
+	return err != nil && !errors.Is(err, errNewProcess)
+}
+
+// attempt scans from the state's place to the end, on one set of connections.
+func (s *shardScan) attempt(ctx context.Context) error {
+	c, info, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	defer context.AfterFunc(ctx, c.Close)()
+	if err := s.join(c, info); err != nil {
+		return err
+	}
+	wasReplica, err := c.IsReplica()
+	if err != nil {
+		return err
+	}
+	if err := s.checkSlots(c); err != nil {
+		return err
+	}
+	if err := s.readConfig(c); err != nil {
+		return err
+	}
+	databases, err := s.databases(c)
+	if err != nil {
+		return err
+	}
+	for _, db := range databases {
+		if db.Index < s.state.DB {
+			continue
+		}
+		if err := s.sweep(ctx, c, db.Index); wire.HasCode(err, "NOPERM") && s.began {
+			s.gap("database %d was not scanned: %v", db.Index, errors.Unwrap(err))
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := s.checkUnchanged(ctx, c, wasReplica); err != nil {
+		return err
+	}
+	s.update(func(state *shardState) { state.Done = true })
+	return nil
+}
+
+// connect picks the node: under Replicas one that is in sync, and the same as before if it can.
+func (s *shardScan) connect(ctx context.Context) (*deployment.Conn, deployment.Info, error) {
+	if s.began {
+		return s.dial(ctx, s.state.Node)
+	}
+	if !s.Replicas || len(s.shard.Replicas) == 0 {
+		return s.dial(ctx, s.shard.Addr)
+	}
+	replicas := slices.Clone(s.shard.Replicas)
+	if at := slices.Index(replicas, s.state.Node); at > 0 {
+		replicas[0], replicas[at] = replicas[at], replicas[0]
+	}
+	var failure error
+	for _, addr := range replicas {
+		c, info, err := s.dial(ctx, addr)
+		if err == nil && info["master_link_status"] == "down" {
+			c.Close()
+			err = fmt.Errorf("the replica %s has lost its primary", addr)
+		}
+		if failure = err; err == nil {
+			return c, info, nil
+		}
+	}
+	return nil, nil, failure
+}
+
+func (s *shardScan) dial(ctx context.Context, addr string) (*deployment.Conn, deployment.Info, error) {
+	c, err := s.dialer.Dial(ctx, addr)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer context.AfterFunc(ctx, c.Close)()
+	info, err := c.Info("default")
+	if err == nil && c.Kind == deployment.Cluster {
+		if _, err = c.Do("READONLY"); addr == s.shard.Addr && wire.Answered(err) {
+			err = nil
+		}
+	}
+	if err != nil {
+		c.Close()
+		return nil, nil, err
+	}
+	return c, info, nil
+}
+
+// join keeps the state's place only if c is to the process that it is a place in.
+func (s *shardScan) join(c *deployment.Conn, info deployment.Info) error {
+	if info == nil {
+		s.note("INFO is not available: the scan could not see how busy the server is, and the report cannot prove which server it is of")
+	}
+	switch runID := info["run_id"]; {
+	case runID != "" && runID == s.state.RunID:
+		return nil
+	case runID != "" && s.began:
+		return errNewProcess
+	case s.began:
+		s.rescans++
+	case s.state.Node != "":
+		s.note("%s was scanned from the start, as the checkpoint may be of another process", c.Addr)
+	}
+	replica, err := c.IsReplica()
+	if err != nil {
+		return err
+	}
+	if s.Replicas && !replica {
+		s.note("%s has no replica in sync, so it was scanned itself", c.Addr)
+	}
+	s.advance(-s.state.Scanned.Keys, 0)
+	s.update(func(state *shardState) {
+		*state = shardState{Name: state.Name, Node: c.Addr, Replica: replica, RunID: info["run_id"]}
+	})
+	return nil
+}
+
+func (s *shardScan) readConfig(c *deployment.Conn) error {
+	settings, err := c.Do("CONFIG", "GET", "l[ai][zs]*") // lazyfree-* and list-*, in the one pattern that Redis 6.2 takes
+	if err != nil && !wire.Answered(err) {
+		return err
+	}
+	depth := settings.Field("list-compress-depth")
+	if depth.Null() {
+		s.note("CONFIG is not available: the lazyfree settings were not checked, and lists were taken to be uncompressed")
+	}
+	s.compressedLists = !depth.Null() && depth.Text != "0"
+	s.update(func(state *shardState) {
+		state.EagerFree = slices.DeleteFunc(slices.Clone(lazyFreeSettings), func(name string) bool {
+			return settings.Field(name).Text != "no"
+		})
+	})
+	return nil
+}
+
+func (s *shardScan) databases(c *deployment.Conn) ([]deployment.Database, error) {
+	databases, err := c.Databases()
+	switch {
+	case err != nil && !wire.Answered(err):
+		return nil, err
+	case s.DB != nil:
+		named := deployment.Database{Index: *s.DB}
+		if at := slices.IndexFunc(databases, func(db deployment.Database) bool { return db.Index == *s.DB }); at >= 0 {
+			named = databases[at]
+		}
+		databases = []deployment.Database{named}
+	case transient(err):
+		return nil, err
+	case err != nil:
+		s.gap("only the first database could be looked at: %v", err)
+	}
+	var keys int64
+	for _, db := range databases {
+		keys += db.Keys
+	}
+	s.advance(0, keys-s.expected)
+	s.expected = keys
+	return databases, nil
+}
+
+// checkUnchanged looks for what hides keys from a scan without causing any error.
+func (s *shardScan) checkUnchanged(ctx context.Context, c *deployment.Conn, wasReplica bool) error {
+	replica, err := c.IsReplica()
+	if err != nil {
+		return err
+	}
+	info, err := c.Info("replication")
+	if err != nil {
+		return err
+	}
+	failedOver := replica != wasReplica || replica != s.state.Replica
+	if s.layout.Kind == deployment.Sentinel {
+		now, err := s.dialer.Discover(ctx)
+		if err != nil {
+			return err
+		}
+		failedOver = failedOver || !slices.ContainsFunc(now.Shards, func(shard deployment.Shard) bool {
+			return shard.Master == s.shard.Master && shard.Addr == s.shard.Addr
+		})
+	}
+	switch {
+	case failedOver:
+		s.gap("there was a failover during the scan")
+	case info["master_link_status"] == "down":
+		s.gap("the replica has lost its primary, so it may lack keys")
+	}
+	return s.checkSlots(c)
+}
+
+// checkSlots notes a cluster shard's slots being in motion, or not what they were.
+func (s *shardScan) checkSlots(c *deployment.Conn) error {
+	if s.layout.Kind != deployment.Cluster || s.layout.Hidden != nil {
+		return nil
+	}
+	const moved = "slots moved during the scan, and their keys may have been missed"
+	shards, err := deployment.ClusterShards(c)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(shards, func(now deployment.Shard) bool {
+		return now.Name() == s.shard.Name() && deployment.SharesID(now.IDs, s.shard.IDs)
+	}) {
+		s.gap(moved)
+	}
+	nodes, err := c.Do("CLUSTER", "NODES")
+	if wire.Unavailable(err) {
+		s.note("CLUSTER NODES is not available: a slot migration that was under way may have gone unseen")
+		return nil
+	}
+	for line := range strings.Lines(nodes.Text) {
+		fields := strings.Fields(line)
+		if len(fields) < 7 || !strings.Contains(fields[2], "myself") {
+			continue
+		}
+		// A slot in motion is in brackets. One that left and came back has raised the epoch.
+		epoch := fields[6]
+		if strings.Contains(strings.Join(fields[7:], " "), "[") || s.state.Epoch != "" && s.state.Epoch != epoch {
+			s.gap(moved)
+		}
+		s.update(func(state *shardState) { state.Epoch = epoch })
+	}
+	return err
+}

@@ -1,0 +1,120 @@
+package bigkey
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/keyname"
+)
+
+// maxPatterns is the most groups in a report.
+const maxPatterns = 50
+
+func (s *scan) deployment() Deployment {
+	return Deployment{Kind: string(s.layout.Kind), Address: s.dialer.Addr, IDs: s.layout.Identity()}
+}
+
+// report adds up the shards.
+func (s *scan) report() *Report {
+	r := &Report{
+		Version: reportVersion, Deployment: s.deployment(), Thresholds: s.Thresholds, Pattern: s.Pattern, DB: s.DB,
+		Keep: s.Keep, Started: s.started, Finished: time.Now().UTC(), ACL: s.dialer.ACL(scanCommands),
+		Reasons: s.layoutGaps(), Patterns: []Group{},
+	}
+	sum := tally{Big: []Key{}}
+	var eagerFree []string
+	for _, shard := range s.shards {
+		state := shard.state
+		state.trim()
+		sum.merge(&state.tally)
+		eagerFree = append(eagerFree, state.EagerFree...)
+		node, gaps := cmp.Or(state.Node, shard.shard.Addr), shard.gaps()
+		for _, gap := range gaps {
+			r.Reasons = append(r.Reasons, node+": "+gap)
+		}
+		r.Shards = append(r.Shards, Shard{
+			Node: node, Name: state.Name, Replica: state.Replica, Complete: state.Done && len(gaps) == 0,
+			BigKeys: int64(len(state.Big)) + state.Unlisted, Total: state.Scanned,
+		})
+	}
+	sum.trim()
+	r.setTotals(&sum)
+	if sum.Touched > 0 {
+		s.note("without CLIENT NO-TOUCH, the scan reset the idle time of %s that had to be asked their length", count(sum.Touched, "ordinary key"))
+	}
+	r.Notes = append([]string{}, s.notes...)
+	slices.Sort(r.Notes)
+	r.Complete = len(r.Reasons) == 0
+	r.Advice = advise(r, eagerFree)
+	return r
+}
+
+func (r *Report) setTotals(sum *tally) {
+	r.Scanned, r.Keys, r.Found = sum.Scanned, sum.Big, sum.Unlisted-sum.UnlistedAccepted
+	for _, k := range r.Keys {
+		if !k.Accepted {
+			r.Found++
+		}
+	}
+	if sum.Unlisted > 0 {
+		r.Reasons = append(r.Reasons, fmt.Sprintf("only the %d largest big keys are listed, and %d more are not; raise the thresholds", maxListed, sum.Unlisted))
+	}
+	for _, g := range sum.Groups.Top(maxPatterns) {
+		r.Patterns = append(r.Patterns, Group{keyname.Text(g.Pattern), Total{g.Keys, g.Bytes}})
+	}
+	for i, bucket := range sum.Histogram {
+		r.Histogram = append(r.Histogram, Bucket{bucketStart(i), bucket})
+	}
+	r.Skew = 1
+	if r.Scanned.Bytes > 0 {
+		r.Skew = math.Round(100*float64(r.largestShard().Bytes)*float64(len(r.Shards))/float64(r.Scanned.Bytes)) / 100
+	}
+}
+
+func (r *Report) largestShard() Shard {
+	return slices.MaxFunc(r.Shards, func(a, b Shard) int { return cmp.Compare(a.Bytes, b.Bytes) })
+}
+
+func (s *scan) layoutGaps() []string {
+	gaps := []string{}
+	if slices.ContainsFunc(s.shards, func(shard *shardScan) bool { return errors.Is(shard.err, errInterrupted) }) {
+		gaps = append(gaps, errInterrupted.Error())
+	}
+	if s.layout.Hidden != nil {
+		gaps = append(gaps, fmt.Sprintf("only one node of the cluster was scanned, as it did not list the others: %v", s.layout.Hidden))
+	}
+	if n := s.layout.Unassigned(); n > 0 {
+		gaps = append(gaps, "no node serves "+count(int64(n), "slot")+" of the cluster")
+	}
+	return gaps
+}
+
+func (s *shardScan) gaps() []string {
+	gaps := slices.Clone(s.state.Gaps)
+	if s.err != nil && !errors.Is(s.err, errInterrupted) {
+		gaps = append(gaps, "not scanned to the end: "+s.err.Error())
+	}
+	add := func(n int64, why string) {
+		if n > 0 {
+			gaps = append(gaps, count(n, "key")+" "+why)
+		}
+	}
+	m := s.state.Missed
+	add(m.Denied, "could not be measured, as the user was denied access")
+	add(m.Moved, "could not be measured, as slots were moving")
+	add(m.Unsized, "of few elements could not be sized without MEMORY USAGE")
+	add(m.Unsure, "could not be sized exactly without stalling the server; lower --min-elements, or allow it with --max-load 100")
+	add(m.Refused, "could not be measured: "+keyname.Text(m.Refusal))
+	return gaps
+}
+
+func count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -1,0 +1,187 @@
+package bigkey
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/backup"
+	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/keyname"
+	"github.com/heatsink/heatsink/internal/measure"
+	"github.com/heatsink/heatsink/internal/wire"
+)
+
+const (
+	readCommands  = "getrange lrange zrange sscan hscan xrange xpending"
+	drainCommands = "renamenx hscan sscan hdel srem ltrim zremrangebyrank xtrim pexpireat wait"
+
+	backlogPoll     = 10 * time.Millisecond
+	backlogPatience = 2 * time.Minute
+	// freeTime is a generous time to free an element, for servers that do not show their backlog.
+	freeTime = 500 * time.Nanosecond
+)
+
+var (
+	errAudit   = errors.New("cannot write the audit log")
+	errBacklog = errors.New("the server's lazy-free backlog does not drain")
+)
+
+// RunOptions say how to remove keys.
+type RunOptions struct {
+	// Backup is a new file in which each key is saved, for [Restore], before it goes.
+	Backup string
+	// Audit gets a JSON line for each outcome, and one before each removal.
+	Audit io.Writer
+	// Gradual renames each key and empties it in batches, in place of UNLINK.
+	Gradual bool
+	// OnOutcome is called as each of the plan's Keys is settled.
+	OnOutcome func(Outcome)
+}
+
+// unlinker is one call of Run.
+type unlinker struct {
+	*Plan
+	RunOptions
+	file *backup.Writer
+	// freed is when each node should have freed the last key, for those without INFO.
+	freed map[string]time.Time
+}
+
+// Run removes the plan's Keys, each only if it still meets the options. It
+// returns an Outcome for each, also when it stops early with an error because
+// ctx ended or the backup or audit log failed.
+func (p *Plan) Run(ctx context.Context, opts RunOptions) (outcomes []Outcome, err error) {
+	if p.router == nil {
+		return nil, errors.New("bigkey: a Plan must come from PlanUnlink")
+	}
+	defer p.router.Close()
+	u := &unlinker{Plan: p, RunOptions: opts, freed: map[string]time.Time{}}
+	for _, o := range p.Spared {
+		err = cmp.Or(err, audit(u.Audit, o, ""))
+	}
+	if err == nil && u.Backup != "" && len(p.Keys) > 0 {
+		u.file, err = backup.Create(u.Backup)
+	}
+	for _, k := range p.Keys {
+		o := Outcome{k, Left, "the run stopped before it"}
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			o, err = u.settle(ctx, k)
+		}
+		err = cmp.Or(err, audit(u.Audit, o, u.Backup))
+		if outcomes = append(outcomes, o); u.OnOutcome != nil {
+			u.OnOutcome(o)
+		}
+	}
+	if u.file != nil {
+		err = cmp.Or(err, u.file.Close())
+	}
+	return outcomes, err
+}
+
+// settle returns an error only if the run cannot go on.
+func (u *unlinker) settle(ctx context.Context, k Key) (o Outcome, fatal error) {
+	err := u.remove(ctx, &k)
+	switch o = (Outcome{Key: k, Result: Unlinked}); {
+	case err == nil:
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		o, fatal = Outcome{k, Left, "the run was interrupted"}, err
+	case errors.Is(err, errAudit), errors.Is(err, backup.ErrWrite), errors.Is(err, errBacklog):
+		o, fatal = outcomeOf(k, err), err
+	case wire.Unknown(err) && strings.Contains(err.Error(), "UNLINK"):
+		o = outcomeOf(k, fmt.Errorf("%w; --gradual needs no UNLINK", err))
+	default:
+		o = outcomeOf(k, withACL(err, u.dialer, u.commands()))
+	}
+	switch {
+	case u.file == nil:
+	case o.Result == Unlinked, o.Result == Unfinished:
+		u.file.Keep()
+	default:
+		fatal = cmp.Or(fatal, u.file.Discard())
+	}
+	return o, fatal
+}
+
+func (u *unlinker) commands() string {
+	commands := unlinkCommands
+	if u.file != nil {
+		commands += " " + readCommands
+	}
+	if u.Gradual {
+		commands += " " + drainCommands
+	}
+	return commands
+}
+
+func (u *unlinker) remove(ctx context.Context, k *Key) error {
+	c, err := u.router.Primary(ctx, k.Master, k.DB, k.Name)
+	if err != nil {
+		return err
+	}
+	k.Node = c.Addr
+	if err := u.awaitBacklog(ctx, c); err != nil {
+		return err
+	}
+	logStart := sync.OnceValue(func() error { return audit(u.Audit, Outcome{Key: *k, Result: started}, u.Backup) })
+	r := &removal{check: check{UnlinkOptions: &u.opts, conn: c, key: k}}
+	r.announce = func() error { return cmp.Or(logStart(), u.stillPrimary(ctx, c, k)) }
+	if u.file != nil {
+		r.save = func(ctx context.Context) error { return u.save(ctx, c, k) }
+	}
+	if u.Gradual && (k.Type == "string" || measure.Collection(k.Type)) {
+		r.trash = deployment.Sibling(k.Name, "trash")
+	}
+	if err := r.run(ctx); err != nil {
+		return err
+	}
+	if r.trash == "" {
+		u.freed[c.Addr] = time.Now().Add(time.Duration(orZero(k.Elements)) * freeTime)
+	} else if err := chunk.Drain(ctx, c, r.trash, k.Type); err != nil {
+		return spared{Unfinished, fmt.Sprintf("it is gone, but what is left of it is still in \"%s\": %v", keyname.Text(r.trash), err)}
+	}
+	return nil
+}
+
+// stillPrimary looks again, as waiting and saving may have taken minutes.
+func (u *unlinker) stillPrimary(ctx context.Context, c *deployment.Conn, k *Key) error {
+	now, err := u.router.Primary(ctx, k.Master, k.DB, k.Name)
+	if err == nil && now != c {
+		return errors.New("its node failed over or was lost meanwhile")
+	}
+	return err
+}
+
+func (u *unlinker) save(ctx context.Context, c *deployment.Conn, k *Key) error {
+	header, err := chunk.Describe(ctx, c, k.Name)
+	if err != nil {
+		return err
+	}
+	return u.file.Save(backup.Key{Name: k.Name, Master: k.Master, DB: k.DB, Header: header}, func(emit func(chunk.Chunk) error) error {
+		return chunk.Read(ctx, c, k.Name, header, emit)
+	})
+}
+
+// awaitBacklog waits until the server has freed what was unlinked before.
+func (u *unlinker) awaitBacklog(ctx context.Context, c *deployment.Conn) error {
+	for deadline := time.Now().Add(backlogPatience); time.Now().Before(deadline); {
+		switch info, err := c.Info("memory"); {
+		case err != nil:
+			return err
+		case info == nil:
+			return deployment.Sleep(ctx, time.Until(u.freed[c.Addr]))
+		case info.Int("lazyfree_pending_objects") == 0:
+			return nil
+		}
+		if err := deployment.Sleep(ctx, backlogPoll); err != nil {
+			return err
+		}
+	}
+	return errBacklog
+}

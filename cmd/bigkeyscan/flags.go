@@ -1,0 +1,123 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/heatsink/heatsink/bigkey"
+)
+
+// size is a flag such as 512KiB.
+type size int64
+
+func (s *size) Type() string { return "size" }
+
+func (s *size) String() string {
+	if *s == 0 {
+		return "0"
+	}
+	return bytesText(int64(*s))
+}
+
+func (s *size) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	// The parser drops commas, and would read 1,5MB as 15 MB.
+	if err != nil || n == 0 || n > math.MaxInt64 || strings.Contains(text, ",") {
+		return errors.New("it must be a size above zero, such as 512KiB or 1.5MB")
+	}
+	*s = size(n)
+	return nil
+}
+
+// positive is a flag for a number whose zero would silently mean the default.
+type positive[T int | int64] struct{ n *T }
+
+func (p positive[T]) Type() string   { return "number" }
+func (p positive[T]) String() string { return strconv.FormatInt(int64(*p.n), 10) }
+
+func (p positive[T]) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n <= 0 {
+		return errors.New("it must be a whole number above zero")
+	}
+	*p.n = T(n)
+	return nil
+}
+
+// duration is a flag such as 90s, 12h or 7d.
+type duration time.Duration
+
+func (d *duration) Type() string   { return "duration" }
+func (d *duration) String() string { return time.Duration(*d).String() }
+
+func (d *duration) Set(text string) error {
+	unit := time.Duration(1)
+	if days, ok := strings.CutSuffix(text, "d"); ok && strings.Trim(days, "0123456789.") == "" {
+		text, unit = days+"h", 24
+	}
+	parsed, err := time.ParseDuration(text)
+	if err != nil || parsed <= 0 || parsed > math.MaxInt64/unit {
+		return errors.New("it must be a time above zero, such as 90s, 12h or 7d")
+	}
+	*d = duration(parsed * unit)
+	return nil
+}
+
+func thresholdFlags(f *pflag.FlagSet, t *bigkey.Thresholds, suffix string) {
+	f.Var((*size)(&t.MinSize), "min-size", "a key of this much memory is big"+suffix)
+	f.Var(positive[int64]{&t.MinElements}, "min-elements", "a key of this many elements is big"+suffix)
+}
+
+// rejectEmpty keeps an unset variable in a script from turning a safeguard off.
+func rejectEmpty(f *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		flag := f.Lookup(name)
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			if flag.Changed && value == "" {
+				return fmt.Errorf("--%s is empty", name)
+			}
+		}
+	}
+	return nil
+}
+
+// withoutValue words an error about a flag without what was typed, which may be a password.
+func withoutValue(_ *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		cause := invalid.Unwrap()
+		if number, ok := errors.AsType[*strconv.NumError](cause); ok {
+			cause = number.Err
+		}
+		return fmt.Errorf("--%s: %w", invalid.GetFlag().Name, cause)
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
+		return fmt.Errorf("unknown flag: -%s", unknown.GetSpecifiedName())
+	}
+	return err
+}
+
+// readLine reads no further than the line's end, so that the rest is there for the next reader.
+func readLine(in io.Reader) (string, error) {
+	var line []byte
+	for b := make([]byte, 1); len(line) < 64<<10; line = append(line, b[0]) {
+		if _, err := io.ReadFull(in, b); err != nil && len(line) == 0 {
+			return "", err
+		} else if err != nil || b[0] == '\n' {
+			break
+		}
+	}
+	return strings.TrimSuffix(string(line), "\r"), nil
+}

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink/heatsink/bigkey"
+)
+
+func newRestore(conn *connection) *cobra.Command {
+	var opts bigkey.RestoreOptions
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Bring back the keys that unlink --backup saved; it overwrites nothing",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			server, db, err := conn.resolve(cmd)
+			if err != nil {
+				return err
+			}
+			file, err := openInput(cmd, args[0])
+			if err != nil {
+				return failed(err)
+			}
+			defer func() { _ = file.Close() }()
+			opts.DB, opts.OnOutcome = db, func(o bigkey.Outcome) { writeOutcome(cmd.OutOrStdout(), o) }
+			outcomes, err := bigkey.Restore(cmd.Context(), server, file, opts)
+			return conclude(cmd, outcomes, bigkey.Restored, err)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&opts.Pattern, "pattern", "", "only keys that match this `glob`")
+	f.BoolVar(&opts.Persist, "persist", false, "drop each key's expiry, even one that has passed")
+	f.BoolVar(&opts.AllowEviction, "allow-eviction", false, allowEvictionHelp)
+	return cmd
+}
+
+const allowEvictionHelp = "write even what does not fit under maxmemory"

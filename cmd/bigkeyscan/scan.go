@@ -1,0 +1,140 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/internal/atomicfile"
+)
+
+var formats = []string{"table", "json", "csv", "prometheus"}
+
+// formatByExtension is the format of an output file when none is named.
+var formatByExtension = map[string]string{".json": "json", ".csv": "csv", ".prom": "prometheus"}
+
+type scanCommand struct {
+	conn                  *connection
+	opts                  bigkey.ScanOptions
+	format, output        string
+	top                   int
+	failOnFound, showKeys bool
+}
+
+func newScan(conn *connection) *cobra.Command {
+	s := &scanCommand{conn: conn, top: 20}
+	s.opts.Thresholds = bigkey.Thresholds{MinSize: bigkey.DefaultMinSize, MinElements: bigkey.DefaultMinElements}
+	cmd := &cobra.Command{
+		Use:   "scan",
+		Short: "Report the big keys of every shard and database",
+		Example: `  bigkeyscan -u redis://cache.internal:6379
+  bigkeyscan -h cache.internal --replicas -o report.json`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 { // not repeated: it may be a password
+				return errors.New("unknown command or stray argument; the commands are scan, unlink, restore and split, and a URL goes after -u")
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
+	}
+	f := cmd.Flags()
+	thresholdFlags(f, &s.opts.Thresholds, "")
+	f.StringVar(&s.opts.Pattern, "pattern", "", "only keys that match this `glob`")
+	f.StringArrayVar(&s.opts.Keep, "keep", nil, "accept big keys that match this `glob`; may be repeated")
+	f.BoolVar(&s.opts.Replicas, "replicas", false, "scan replicas in place of primaries")
+	f.StringVar(&s.opts.Checkpoint, "resume", "", "keep a checkpoint in this `file`, and go on from it if it exists")
+	f.StringVar(&s.format, "format", "", "table, json, csv or prometheus (default: by the extension of -o, or table)")
+	f.StringVarP(&s.output, "output", "o", "", "write the report to this `file`")
+	f.Var(positive[int]{&s.top}, "top", "how many keys and patterns the table and the metrics show")
+	f.BoolVar(&s.showKeys, "show-keys", false, "put key names and patterns in Prometheus labels")
+	f.BoolVar(&s.failOnFound, "fail-on-found", false, "exit with 4 if there is a big key that --keep does not accept")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (s *scanCommand) run(cmd *cobra.Command) error {
+	s.format = cmp.Or(s.format, formatByExtension[strings.ToLower(filepath.Ext(s.output))], "table")
+	if !slices.Contains(formats, s.format) {
+		return fmt.Errorf("--format must be one of %s", strings.Join(formats, ", "))
+	}
+	if s.output == "-" {
+		s.output = ""
+	}
+	if s.output != "" {
+		if samePath(s.output, s.opts.Checkpoint) {
+			return errors.New("-o and --resume name the same file")
+		}
+		if err := atomicfile.Check(s.output); err != nil {
+			return failed(err)
+		}
+	}
+	server, db, err := s.conn.resolve(cmd)
+	if err != nil {
+		return err
+	}
+	bar := startProgress(cmd.ErrOrStderr())
+	s.opts.DB, s.opts.OnProgress = db, bar.update
+	report, err := bigkey.Scan(cmd.Context(), server, s.opts)
+	bar.stop()
+	if err == nil {
+		err = s.write(cmd.OutOrStdout(), report)
+	}
+	if err != nil {
+		return failed(err)
+	}
+	if s.format != "table" || s.output != "" {
+		writeCaveats(cmd.ErrOrStderr(), report)
+	}
+	switch {
+	case !report.Complete:
+		return incomplete("the report is incomplete")
+	case s.failOnFound && report.Found > 0:
+		return exitError{exitFound, fmt.Errorf("found %s", plural(report.Found, "big key"))}
+	}
+	return nil
+}
+
+func (s *scanCommand) write(stdout io.Writer, report *bigkey.Report) error {
+	if s.output == "" {
+		w := bufio.NewWriter(stdout)
+		return cmp.Or(s.render(w, report), w.Flush())
+	}
+	// Key names may be secret; metrics without them are for a collector that runs as another user.
+	var mode fs.FileMode = 0o600
+	if s.format == "prometheus" {
+		mode = 0o644
+	}
+	return atomicfile.Write(s.output, mode, func(w io.Writer) error { return s.render(w, report) })
+}
+
+// render leaves errors of w, which is buffered, to its Flush.
+func (s *scanCommand) render(w io.Writer, report *bigkey.Report) error {
+	switch s.format {
+	case "json":
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(report)
+	case "csv":
+		return writeCSV(w, report)
+	case "prometheus":
+		named := 0
+		if s.showKeys {
+			named = s.top
+		}
+		writeMetrics(w, report, named)
+	default:
+		writeTable(w, report, s.top)
+	}
+	return nil
+}

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink/heatsink/bigkey"
+)
+
+func newSplit(conn *connection) *cobra.Command {
+	var opts bigkey.SplitOptions
+	cmd := &cobra.Command{
+		Use:               "split KEY --parts N",
+		Short:             "Copy a hash, set, list or sorted set into smaller keys; the key stays",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if opts.Parts < 2 || opts.Parts > bigkey.MaxParts {
+				return fmt.Errorf("give --parts, from 2 to %d", bigkey.MaxParts)
+			}
+			server, db, err := conn.resolve(cmd)
+			if err != nil {
+				return err
+			}
+			opts.Key, opts.DB = args[0], *cmp.Or(db, new(0))
+			parts, err := bigkey.Split(cmd.Context(), server, opts)
+			if err != nil {
+				return failed(err)
+			}
+			rows := [][]string{{"ELEMENTS", "NODE", "KEY"}}
+			for _, part := range parts {
+				rows = append(rows, []string{numberText(*part.Elements), part.Node, nameText(part.Name)})
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Copied the %s %s, which is unchanged.\n", parts[0].Type, nameText(opts.Key))
+			title := "Pages, in order"
+			if parts[0].Type == "hash" || parts[0].Type == "set" {
+				title = fmt.Sprintf("Parts (a member is in part crc32(member) %% %d, which is bigkey.Part)", opts.Parts)
+			}
+			writeRows(cmd.OutOrStdout(), title, rows)
+			return nil
+		},
+	}
+	f := cmd.Flags()
+	f.IntVar(&opts.Parts, "parts", 0, "how many keys to make")
+	f.StringVar(&opts.Prefix, "prefix", "", "what comes before a part's number in its name (default KEY:)")
+	f.BoolVar(&opts.AllowEviction, "allow-eviction", false, allowEvictionHelp)
+	return cmd
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/internal/keyname"
+)
+
+// nameText returns a key's name as inert text, in quotes where its ends would not show.
+func nameText(name string) string {
+	text := keyname.Text(name)
+	if text == "" || strings.TrimSpace(text) != text {
+		return `"` + text + `"`
+	}
+	return text
+}
+
+func bytesText(n int64) string  { return humanize.IBytes(uint64(max(n, 0))) }
+func numberText(n int64) string { return humanize.Comma(n) }
+
+func plural[T int | int64](n T, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return numberText(int64(n)) + " " + noun
+}
+
+func sizeText(k bigkey.Key) string {
+	if k.Bytes != nil && k.Accuracy == bigkey.Estimated {
+		return "~" + bytesText(*k.Bytes)
+	}
+	return optional(k.Bytes, bytesText, "?")
+}
+
+func optional(n *int64, text func(int64) string, missing string) string {
+	if n == nil {
+		return missing
+	}
+	return text(*n)
+}
+
+func secondsText(n int64) string {
+	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
+	switch {
+	case n >= 2*day:
+		return fmt.Sprintf("%dd", n/day)
+	case n >= 2*hour:
+		return fmt.Sprintf("%dh", n/hour)
+	case n >= 2*minute:
+		return fmt.Sprintf("%dm", n/minute)
+	}
+	return fmt.Sprintf("%ds", n)
+}
+
+const barWidth = 20
+
+// barText returns part's share of whole; anything above zero shows.
+func barText(part, whole int64) string {
+	if part <= 0 || whole <= 0 {
+		return ""
+	}
+	return strings.Repeat("#", max(int(barWidth*float64(part)/float64(whole)+0.5), 1))
+}
+
+func percentText(part, whole int64) string {
+	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, 1)))
+}

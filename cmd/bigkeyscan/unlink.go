@@ -1,0 +1,169 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/internal/keyname"
+)
+
+type unlinkCommand struct {
+	conn        *connection
+	which       bigkey.UnlinkOptions
+	how         bigkey.RunOptions
+	from, audit string
+	yes, dryRun bool
+}
+
+func newUnlink(conn *connection) *cobra.Command {
+	u := &unlinkCommand{conn: conn, which: bigkey.UnlinkOptions{MaxKeys: bigkey.DefaultMaxKeys}}
+	cmd := &cobra.Command{
+		Use:   "unlink (--from REPORT | KEY...)",
+		Short: "Remove big keys, after showing the plan and checking each again",
+		Example: `  bigkeyscan unlink -u redis://cache.internal --from report.json --min-idle 7d --backup keys.backup
+  bigkeyscan unlink -u redis://cache.internal feed:global`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              u.run,
+	}
+	f := cmd.Flags()
+	f.StringVar(&u.from, "from", "", "the JSON report `file` of a scan; - is standard input")
+	f.StringVar(&u.which.Pattern, "pattern", "", "only keys that match this `glob`")
+	f.StringArrayVar(&u.which.Keep, "keep", nil, "spare keys that match this `glob`; may be repeated")
+	f.Var((*duration)(&u.which.MinIdle), "min-idle", "spare keys used within this time, or since the scan")
+	f.Var(positive[int]{&u.which.MaxKeys}, "max-keys", "remove at most this many keys, largest first")
+	thresholdFlags(f, &u.which.Thresholds, " (default: as in the report, or as for a scan)")
+	f.BoolVar(&u.which.ConsumerGroups, "consumer-groups", false, "also remove streams that have consumer groups")
+	f.BoolVar(&u.which.TrustAddress, "trust-address", false, "without INFO, take a report of the same address to be of this server")
+	f.StringVar(&u.how.Backup, "backup", "", "save each key in this new `file` before it goes")
+	f.BoolVar(&u.how.Gradual, "gradual", false, "empty each key in batches, in place of UNLINK")
+	f.StringVar(&u.audit, "audit", "bigkeyscan-audit.jsonl", "append every outcome to this `file`")
+	f.BoolVar(&u.yes, "yes", false, "do not ask")
+	f.BoolVar(&u.dryRun, "dry-run", false, "only show the plan")
+	return cmd
+}
+
+func (u *unlinkCommand) run(cmd *cobra.Command, names []string) error {
+	if err := u.checkFlags(cmd, names); err != nil {
+		return err
+	}
+	server, db, err := u.conn.resolve(cmd)
+	if err != nil {
+		return err
+	}
+	u.which.Names, u.which.DB = names, db
+	if err := u.readReport(cmd); err != nil {
+		return failed(err)
+	}
+	plan, err := bigkey.PlanUnlink(cmd.Context(), server, u.which)
+	if err != nil {
+		return failed(err)
+	}
+	if err := u.show(cmd.OutOrStdout(), plan); err != nil {
+		return failed(err)
+	}
+	if u.dryRun {
+		return nil
+	}
+	if len(plan.Keys) > 0 && !u.yes {
+		if err := confirm(cmd, fmt.Sprintf("Remove %s from %s?", plural(len(plan.Keys), "key"), cmp.Or(server.Addr, server.Socket))); err != nil {
+			return err
+		}
+	}
+	return u.execute(cmd, plan)
+}
+
+func (u *unlinkCommand) checkFlags(cmd *cobra.Command, names []string) error {
+	switch err := rejectEmpty(cmd.Flags(), "from", "pattern", "keep", "backup", "audit"); {
+	case err != nil:
+		return err
+	case (u.from == "") == (len(names) == 0):
+		return errors.New("give either --from REPORT or key names")
+	case samePath(u.audit, u.how.Backup), samePath(u.audit, u.from):
+		return errors.New("--audit must be a file of its own")
+	}
+	if u.how.Backup != "" {
+		if err := checkNew(u.how.Backup); err != nil {
+			return failed(err)
+		}
+	}
+	return nil
+}
+
+func (u *unlinkCommand) readReport(cmd *cobra.Command) error {
+	if u.from == "" {
+		return nil
+	}
+	file, err := openInput(cmd, u.from)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if u.which.Report, err = bigkey.ReadReport(file); err != nil {
+		return fmt.Errorf("%s: %w", u.from, err)
+	}
+	return nil
+}
+
+func (u *unlinkCommand) show(out io.Writer, plan *bigkey.Plan) error {
+	var text strings.Builder
+	for _, o := range plan.Spared {
+		writeOutcome(&text, o)
+	}
+	if len(plan.Keys) == 0 {
+		fmt.Fprintln(&text, "There is no key to remove.")
+	} else {
+		var bytes float64
+		rows := [][]string{{"SIZE", "TYPE", "ELEMENTS", "NODE", "DB", "KEY"}}
+		for _, k := range plan.Keys {
+			bytes += value(k.Bytes)
+			rows = append(rows, []string{
+				sizeText(k), keyname.Text(k.Type), optional(k.Elements, numberText, "?"), k.Node, strconv.Itoa(k.DB), nameText(k.Name),
+			})
+		}
+		backup := "WITHOUT a backup"
+		if u.how.Backup != "" {
+			backup = "with a backup in " + u.how.Backup
+		}
+		writeRows(&text, fmt.Sprintf("Plan: remove %s, %s, %s", plural(len(plan.Keys), "key"), bytesText(int64(bytes)), backup), rows)
+		fmt.Fprintln(&text)
+	}
+	_, err := io.WriteString(out, strings.TrimPrefix(text.String(), "\n"))
+	return err
+}
+
+func confirm(cmd *cobra.Command, question string) error {
+	if _, ok := terminal(cmd.InOrStdin()); !ok {
+		return errors.New("nothing was removed: there is no terminal to ask on; give --yes to go ahead")
+	}
+	fmt.Fprint(cmd.ErrOrStderr(), question+" Type yes to go ahead: ")
+	answer, err := await(cmd.Context(), func() (string, error) { return readLine(cmd.InOrStdin()) })
+	if err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr())
+	}
+	if !strings.EqualFold(strings.TrimSpace(answer), "yes") {
+		return failed(errors.New("nothing was removed"))
+	}
+	return nil
+}
+
+func (u *unlinkCommand) execute(cmd *cobra.Command, plan *bigkey.Plan) error {
+	if len(plan.Keys)+len(plan.Spared) == 0 {
+		return nil
+	}
+	log, err := os.OpenFile(u.audit, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return failed(fmt.Errorf("nothing was removed: --audit: %w", err))
+	}
+	u.how.Audit = log
+	u.how.OnOutcome = func(o bigkey.Outcome) { writeOutcome(cmd.OutOrStdout(), o) }
+	outcomes, err := plan.Run(cmd.Context(), u.how)
+	return conclude(cmd, append(outcomes, plan.Spared...), bigkey.Unlinked, cmp.Or(err, log.Close()))
+}

@@ -1,0 +1,64 @@
+// Package backup writes and reads the file that holds unlinked keys.
+//
+// A file is the line "bigkeyscan backup 1" and then frames. A frame is a kind
+// byte, the length of its body (4 bytes, big-endian), the body, and a CRC-32C of
+// all three. A body is strings, each after its length as a uvarint. A key is a
+// 'K' frame, frames of the kinds in package chunk, and a '.' frame. A 'Z' frame
+// ends the file.
+package backup
+
+import (
+	"hash/crc32"
+	"strconv"
+
+	"github.com/heatsink/heatsink/internal/chunk"
+)
+
+const (
+	magic   = "bigkeyscan backup "
+	version = "1"
+
+	beginKey chunk.Kind = 'K'
+	endKey   chunk.Kind = '.'
+	endFile  chunk.Kind = 'Z'
+
+	headSize = 5
+	// MaxFrameBytes holds a field and a value that are both as long as Redis allows.
+	MaxFrameBytes = 1<<30 + 1<<20
+	// MaxFrameItems is the most strings in a frame.
+	MaxFrameItems = 1 << 20
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Key says which key the chunks that follow are of.
+type Key struct {
+	Name   string
+	Master string // under Sentinel
+	DB     int
+	chunk.Header
+}
+
+func (k Key) items() []string {
+	items := []string{k.Name, k.Master, k.Type}
+	for _, n := range []int64{int64(k.DB), k.Length, k.ExpireAt, k.Bytes} {
+		items = append(items, strconv.FormatInt(n, 10))
+	}
+	return items
+}
+
+func parseKey(items []string) (k Key, ok bool) {
+	if len(items) != 7 {
+		return k, false
+	}
+	var db int64
+	for i, field := range []*int64{&db, &k.Length, &k.ExpireAt, &k.Bytes} {
+		n, err := strconv.ParseInt(items[3+i], 10, 64)
+		if err != nil || n < 0 {
+			return k, false
+		}
+		*field = n
+	}
+	k.Name, k.Master, k.Type, k.DB = items[0], items[1], items[2], int(db)
+	return k, true
+}

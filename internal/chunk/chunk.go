@@ -1,0 +1,99 @@
+// Package chunk copies a value out of a server and into one in pieces that are
+// each a short command, where DUMP and RESTORE would stall it.
+package chunk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/keyname"
+	"github.com/heatsink/heatsink/internal/measure"
+	"github.com/heatsink/heatsink/internal/wire"
+)
+
+// Kind says what a Chunk's items are. The values are stored in backups.
+type Kind byte
+
+// A value is its Elements chunks, in order, and then those of the other kinds.
+const (
+	// Elements are pieces of a string; a list's or set's members; a hash's
+	// field, value pairs; a sorted set's member, score pairs; or for each entry
+	// of a stream its id, the number of items that follow, and those.
+	Elements Kind = 'e'
+	// FieldExpiry is pairs of a hash's field and its expiry in Unix milliseconds.
+	FieldExpiry Kind = 'x'
+	// StreamState is the last id and then, if known, entries added and the greatest deleted id.
+	StreamState Kind = 's'
+	// Group is a consumer group's name, last delivered id and then, if known, entries read.
+	Group Kind = 'g'
+	// Consumers is a group's name and its consumers' names.
+	Consumers Kind = 'c'
+	// Pending is a group's name and then, for each pending entry, its id,
+	// consumer, time of delivery in Unix milliseconds, and number of deliveries.
+	Pending Kind = 'p'
+)
+
+// Chunk is a piece of a value.
+type Chunk struct {
+	Kind  Kind
+	Items []string
+}
+
+// Header describes a value.
+type Header struct {
+	Type     string
+	Length   int64 // elements, or a string's bytes
+	ExpireAt int64 // Unix milliseconds; 0 for never
+	Bytes    int64 // of memory, roughly; 0 if unknown
+}
+
+// ErrNotWhole says that a value holds something that chunks cannot carry.
+var ErrNotWhole = errors.New("it cannot be copied whole")
+
+// Describe returns the header of a key that Read can copy.
+func Describe(ctx context.Context, c *deployment.Conn, key string) (Header, error) {
+	c.Queue("TYPE", key)
+	c.Queue("PTTL", key)
+	c.Queue("PEXPIRETIME", key)
+	c.Queue("MEMORY", "USAGE", key, "SAMPLES", "1000")
+	replies, err := c.Batch(ctx)
+	if err == nil {
+		err = wire.FirstErr(replies[:2])
+	}
+	if err != nil {
+		return Header{}, err
+	}
+	h := Header{Type: replies[0].Text, ExpireAt: max(replies[2].Int, 0), Bytes: replies[3].Int}
+	if ttl := replies[1].Int; ttl >= 0 && h.ExpireAt == 0 {
+		h.ExpireAt = c.Now().Round(time.Millisecond).UnixMilli() + ttl
+	}
+	switch {
+	case h.Type == "none":
+		return h, measure.ErrGone
+	case h.Type != "string" && !measure.Collection(h.Type):
+		return h, fmt.Errorf("%w: the type %s cannot be read in pieces", ErrNotWhole, keyname.Text(h.Type))
+	}
+	length, err := c.Do(measure.LengthCommand(h.Type), key)
+	h.Length = length.Int
+	return h, err
+}
+
+// Width returns how many items make one element of a hash, set, list or sorted set.
+func Width(keyType string) int {
+	if keyType == "hash" || keyType == "zset" {
+		return 2
+	}
+	return 1
+}
+
+// Size returns the bytes in items.
+func Size(items []string) int {
+	total := 0
+	for _, item := range items {
+		total += len(item)
+	}
+	return total
+}

@@ -1,0 +1,149 @@
+package chunk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/measure"
+	"github.com/heatsink/heatsink/internal/wire"
+)
+
+// draftLife is when a draft expires if its writer dies.
+const draftLife = 24 * time.Hour
+
+// commandsPerBatch keeps a batch of single-element commands near a millisecond.
+const commandsPerBatch = 400
+
+// ErrExists says that a name is taken.
+var ErrExists = errors.New("a key of that name exists")
+
+// Draft builds a value under a name of its own, so that the key appears whole or not at all.
+type Draft struct {
+	// Length is that of the value so far.
+	Length int64
+
+	conn            *deployment.Conn
+	key, name       string
+	keyType         string
+	started, sealed bool
+}
+
+// NewDraft starts a value for key, or returns ErrExists. It writes nothing yet.
+func NewDraft(c *deployment.Conn, key, keyType string) (*Draft, error) {
+	switch existing, err := c.Do("TYPE", key); {
+	case err != nil:
+		return nil, err
+	case existing.Text != "none":
+		return nil, ErrExists
+	}
+	return &Draft{conn: c, key: key, name: deployment.Sibling(key, "draft"), keyType: keyType}, nil
+}
+
+// Name returns the name under which the value is kept until Publish.
+func (d *Draft) Name() string { return d.name }
+
+// Add writes the next chunk.
+func (d *Draft) Add(ctx context.Context, c Chunk) error {
+	commands, err := Commands(d.name, d.keyType, c)
+	switch {
+	case err != nil:
+		return err
+	case c.Kind == Elements && d.sealed:
+		return ErrMalformed
+	case c.Kind != Elements:
+		err = d.seal(ctx)
+	}
+	for batch := range slices.Chunk(commands, commandsPerBatch) {
+		if err != nil {
+			break
+		}
+		err = d.write(ctx, batch)
+	}
+	return err
+}
+
+func (d *Draft) write(ctx context.Context, commands [][]string) error {
+	for _, command := range commands {
+		d.conn.Queue(command...)
+	}
+	if !d.started {
+		d.started = true
+		d.conn.Queue("PEXPIRE", d.name, itoa(draftLife.Milliseconds()))
+	}
+	replies, err := d.conn.Batch(ctx)
+	if err != nil {
+		return err
+	}
+	for i, command := range commands {
+		switch command[0] {
+		case "APPEND":
+			d.Length += int64(len(command[2]))
+		case "RPUSH":
+			d.Length += int64(len(command) - 2)
+		case "XADD":
+			d.Length++
+		case "HSET", "SADD", "ZADD":
+			d.Length += replies[i].Int
+		}
+	}
+	return wire.FirstErr(replies)
+}
+
+// seal checks that the server still has all elements: it may have evicted the
+// draft half-way. No later command creates the key anew.
+func (d *Draft) seal(ctx context.Context) error {
+	if d.sealed {
+		return nil
+	}
+	d.sealed = true
+	switch {
+	case !d.started && d.keyType == "string":
+		return d.write(ctx, [][]string{{"APPEND", d.name, ""}})
+	case !d.started && d.keyType == "stream":
+		return d.write(ctx, [][]string{{"XGROUP", "CREATE", d.name, "g", "0", "MKSTREAM"}, {"XGROUP", "DESTROY", d.name, "g"}})
+	}
+	length, err := d.conn.Do(measure.LengthCommand(d.keyType), d.name)
+	if err == nil && length.Int != d.Length {
+		return errors.New("the server dropped the unfinished copy")
+	}
+	return err
+}
+
+// Publish gives the value its expiry, in Unix milliseconds or 0 for none, and
+// its name. It returns ErrExists if that has been taken meanwhile.
+func (d *Draft) Publish(ctx context.Context, expireAt int64) error {
+	if err := d.seal(ctx); err != nil {
+		return err
+	}
+	expiry := []string{"PERSIST", d.name}
+	if expireAt != 0 {
+		expiry = []string{"PEXPIREAT", d.name, itoa(expireAt)}
+	}
+	if _, err := d.conn.Do(expiry...); err != nil {
+		return err
+	}
+	switch renamed, err := d.conn.Do("RENAMENX", d.name, d.key); {
+	case wire.Answered(err) && err.Error() == "ERR no such key":
+		return errors.New("the copy expired or was evicted before it was finished")
+	case err != nil:
+		return err
+	case renamed.Int == 0:
+		return ErrExists
+	}
+	return nil
+}
+
+// Room returns an error unless that many more bytes fit under the node's
+// maxmemory. Past it, the server would evict other keys or refuse all writes.
+func Room(c *deployment.Conn, bytes int64) error {
+	info, err := c.Info("memory")
+	free := info.Int("maxmemory") - info.Int("used_memory") + info.Int("mem_not_counted_for_evict")
+	if err == nil && info.Int("maxmemory") > 0 && bytes > free {
+		return fmt.Errorf("it needs about %d bytes, and %s has %d left under maxmemory", bytes, c.Addr, max(free, 0))
+	}
+	return err
+}

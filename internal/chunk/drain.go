@@ -1,0 +1,78 @@
+package chunk
+
+import (
+	"context"
+	"slices"
+
+	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/measure"
+	"github.com/heatsink/heatsink/internal/wire"
+)
+
+// replicaLag is how many batches the replicas may fall behind.
+const replicaLag = 16
+
+// Drain deletes a string or a collection in batches, without needing UNLINK.
+// Nobody else may be using the key.
+func Drain(ctx context.Context, c *deployment.Conn, key, keyType string) error {
+	info, err := c.Info("replication")
+	if err != nil {
+		return err
+	}
+	d := &drainer{pager: newPager(ctx, c, key), replicas: info.Int("connected_slaves")}
+	switch keyType {
+	case "hash":
+		err = d.scan("HSCAN", func(pairs []string) error {
+			fields := make([]string, 0, len(pairs)/2)
+			for pair := range slices.Chunk(pairs, 2) {
+				fields = append(fields, pair[0])
+			}
+			return d.remove("HDEL", fields...)
+		})
+	case "set":
+		err = d.scan("SSCAN", func(members []string) error { return d.remove("SREM", members...) })
+	case "list", "zset", "stream":
+		err = d.trim(keyType)
+	}
+	if err != nil {
+		return err
+	}
+	// A string, or the shell of a stream, is still there.
+	if _, err = c.Do("UNLINK", key); wire.Unavailable(err) {
+		_, err = c.Do("PEXPIREAT", key, "1")
+	}
+	return err
+}
+
+type drainer struct {
+	*pager
+	replicas int64
+	batches  int
+}
+
+func (d *drainer) trim(keyType string) error {
+	length, err := d.conn.Do(measure.LengthCommand(keyType), d.key)
+	for left := length.Int; left > 0 && err == nil; {
+		n := min(left, maxElements)
+		left -= n
+		switch keyType {
+		case "list":
+			err = d.remove("LTRIM", itoa(n), "-1")
+		case "zset":
+			err = d.remove("ZREMRANGEBYRANK", "0", itoa(n-1))
+		default:
+			err = d.remove("XTRIM", "MAXLEN", itoa(left))
+		}
+	}
+	return err
+}
+
+func (d *drainer) remove(command string, args ...string) error {
+	if _, err := d.conn.Paced(d.ctx, slices.Concat([]string{command, d.key}, args)...); err != nil {
+		return err
+	}
+	if d.batches++; d.replicas == 0 || d.batches%replicaLag != 0 {
+		return nil
+	}
+	return d.conn.AwaitReplicas(d.replicas)
+}
