@@ -22,7 +22,7 @@ type UnlinkOptions struct {
 	Pattern string
 	// Keep are Redis globs of keys that stay, beside those that the Report accepts.
 	Keep []string
-	// Thresholds are what a key must still reach; the default is the Report's.
+	// Thresholds are what a named key must reach. A Report brings its own.
 	Thresholds
 	// MinIdle spares a key that was used within that time, or since the scan.
 	MinIdle time.Duration
@@ -75,15 +75,17 @@ func (o *UnlinkOptions) complete() (err error) {
 	switch {
 	case (o.Report == nil) == (len(o.Names) == 0):
 		return errors.New("bigkey: UnlinkOptions need one of Report and Names")
+	// One raised threshold would look like a filter, yet the other would still let keys through.
+	case o.Report != nil && o.Thresholds != Thresholds{}:
+		return errors.New("bigkey: Thresholds cannot be given with a Report")
 	case o.MinIdle < 0 || o.MaxKeys < 0:
 		return errors.New("bigkey: MinIdle or MaxKeys is negative")
 	}
-	var defaults Thresholds
 	if o.Report != nil {
-		defaults, o.Keep = o.Report.Thresholds, slices.Concat(o.Keep, o.Report.Keep)
+		o.Thresholds, o.Keep = o.Report.Thresholds, slices.Concat(o.Keep, o.Report.Keep)
 	}
 	o.MaxKeys = cmp.Or(o.MaxKeys, DefaultMaxKeys)
-	o.Thresholds, err = o.or(defaults)
+	o.Thresholds, err = o.withDefaults()
 	return err
 }
 

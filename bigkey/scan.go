@@ -59,7 +59,7 @@ func Scan(ctx context.Context, server Server, opts ScanOptions) (*Report, error)
 	if err != nil {
 		return nil, err
 	}
-	if opts.Thresholds, err = opts.or(Thresholds{}); err != nil {
+	if opts.Thresholds, err = opts.withDefaults(); err != nil {
 		return nil, err
 	}
 	s := &scan{ScanOptions: opts, dialer: dialer, accepted: matcher(opts.Keep...), started: time.Now().UTC()}

@@ -35,6 +35,7 @@ func TestScanReportsWhatItHadWhenTheServerGoes(t *testing.T) {
 	t.Parallel()
 	for reason, fault := range map[string]func(*testing.T, node, *redistest.Proxy){
 		"connection lost":          func(_ *testing.T, n node, _ *redistest.Proxy) { n.Kill() },
+		"swapped":                  func(t *testing.T, n node, _ *redistest.Proxy) { do(t, n, "SWAPDB 0 1") },
 		"timeout":                  func(_ *testing.T, _ node, p *redistest.Proxy) { p.Silence() },
 		"restarted or failed over": func(t *testing.T, n node, _ *redistest.Proxy) { n.Restart(t) },
 		"failover": func(t *testing.T, n node, _ *redistest.Proxy) {
@@ -168,8 +169,9 @@ func TestScanPrintsAnACLLineThatWorks(t *testing.T) {
 
 func aclIn(t *testing.T, text string) string {
 	t.Helper()
-	require.Contains(t, text, "ACL SETUSER limited ")
-	return text[strings.Index(text, "ACL SETUSER"):]
+	_, rules, found := strings.Cut(text, "ACL SETUSER limited ")
+	require.True(t, found, text)
+	return "ACL SETUSER limited " + rules
 }
 
 func TestScanWithoutMemoryInfoOrConfig(t *testing.T) {

@@ -82,14 +82,11 @@ type Thresholds struct {
 	MinElements int64 `json:"min_elements"`
 }
 
-func (t Thresholds) or(defaults Thresholds) (Thresholds, error) {
+func (t Thresholds) withDefaults() (Thresholds, error) {
 	if t.MinSize < 0 || t.MinElements < 0 {
 		return t, errors.New("bigkey: MinSize or MinElements is negative")
 	}
-	return Thresholds{
-		MinSize:     cmp.Or(t.MinSize, defaults.MinSize, DefaultMinSize),
-		MinElements: cmp.Or(t.MinElements, defaults.MinElements, DefaultMinElements),
-	}, nil
+	return Thresholds{cmp.Or(t.MinSize, DefaultMinSize), cmp.Or(t.MinElements, DefaultMinElements)}, nil
 }
 
 // matcher returns a function that reports whether a name matches any of the Redis globs.

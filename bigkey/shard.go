@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,7 +26,9 @@ type shardState struct {
 	Node    string `json:"node"`
 	Replica bool   `json:"replica"`
 	RunID   string `json:"run_id"`
-	Epoch   string `json:"epoch"`
+	// Epoch and Swaps are the shard's configuration epoch and count of SWAPDB at the start.
+	Epoch string `json:"epoch"`
+	Swaps string `json:"swaps"`
 	// DB and Cursor are where to go on; every database before DB is done.
 	DB     int    `json:"db"`
 	Cursor string `json:"cursor"`
@@ -110,11 +111,7 @@ func (s *shardScan) attempt(ctx context.Context) error {
 	if err := s.join(c, info); err != nil {
 		return err
 	}
-	wasReplica, err := c.IsReplica()
-	if err != nil {
-		return err
-	}
-	if err := s.checkSlots(c); err != nil {
+	if err := s.checkSteady(ctx, c); err != nil {
 		return err
 	}
 	if err := s.readConfig(c); err != nil {
@@ -134,7 +131,7 @@ func (s *shardScan) attempt(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := s.checkUnchanged(ctx, c, wasReplica); err != nil {
+	if err := s.checkSteady(ctx, c); err != nil {
 		return err
 	}
 	s.update(func(state *shardState) { state.Done = true })
@@ -256,68 +253,4 @@ func (s *shardScan) databases(c *deployment.Conn) ([]deployment.Database, error)
 	s.advance(0, keys-s.expected)
 	s.expected = keys
 	return databases, nil
-}
-
-// checkUnchanged looks for what hides keys from a scan without causing any error.
-func (s *shardScan) checkUnchanged(ctx context.Context, c *deployment.Conn, wasReplica bool) error {
-	replica, err := c.IsReplica()
-	if err != nil {
-		return err
-	}
-	info, err := c.Info("replication")
-	if err != nil {
-		return err
-	}
-	failedOver := replica != wasReplica || replica != s.state.Replica
-	if s.layout.Kind == deployment.Sentinel {
-		now, err := s.dialer.Discover(ctx)
-		if err != nil {
-			return err
-		}
-		failedOver = failedOver || !slices.ContainsFunc(now.Shards, func(shard deployment.Shard) bool {
-			return shard.Master == s.shard.Master && shard.Addr == s.shard.Addr
-		})
-	}
-	switch {
-	case failedOver:
-		s.gap("there was a failover during the scan")
-	case info["master_link_status"] == "down":
-		s.gap("the replica has lost its primary, so it may lack keys")
-	}
-	return s.checkSlots(c)
-}
-
-// checkSlots notes a cluster shard's slots being in motion, or not what they were.
-func (s *shardScan) checkSlots(c *deployment.Conn) error {
-	if s.layout.Kind != deployment.Cluster || s.layout.Hidden != nil {
-		return nil
-	}
-	const moved = "slots moved during the scan, and their keys may have been missed"
-	shards, err := deployment.ClusterShards(c)
-	if err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(shards, func(now deployment.Shard) bool {
-		return now.Name() == s.shard.Name() && deployment.SharesID(now.IDs, s.shard.IDs)
-	}) {
-		s.gap(moved)
-	}
-	nodes, err := c.Do("CLUSTER", "NODES")
-	if wire.Unavailable(err) {
-		s.note("CLUSTER NODES is not available: a slot migration that was under way may have gone unseen")
-		return nil
-	}
-	for line := range strings.Lines(nodes.Text) {
-		fields := strings.Fields(line)
-		if len(fields) < 7 || !strings.Contains(fields[2], "myself") {
-			continue
-		}
-		// A slot in motion is in brackets. One that left and came back has raised the epoch.
-		epoch := fields[6]
-		if strings.Contains(strings.Join(fields[7:], " "), "[") || s.state.Epoch != "" && s.state.Epoch != epoch {
-			s.gap(moved)
-		}
-		s.update(func(state *shardState) { state.Epoch = epoch })
-	}
-	return err
 }

@@ -31,6 +31,8 @@ type sweep struct {
 type page struct {
 	keys []measure.Key
 	next string
+	// visited is how many keys SCAN went over, which under a pattern is only known roughly.
+	visited int
 	// Pages are counted in order, so that the tally is always that of all keys before the state's cursor.
 	previous, counted chan struct{}
 }
@@ -118,6 +120,9 @@ func (w *sweep) take(ctx context.Context, c *deployment.Conn, count int, p *page
 	*p = page{keys: p.keys[:0], next: w.cursor, previous: w.counted, counted: make(chan struct{})}
 	w.counted = p.counted
 	names := reply.At(1).Items
+	if p.visited = len(names); w.Pattern != "" && p.next != "" {
+		p.visited = count
+	}
 	for i := range names {
 		p.keys = append(p.keys, measure.Key{Name: names[i].Text})
 	}
@@ -144,7 +149,7 @@ func (w *sweep) count(p *page) error {
 		}
 	})
 	w.pages++
-	w.advance(int64(len(p.keys)), 0)
+	w.advance(int64(p.visited), 0)
 	return nil
 }
 

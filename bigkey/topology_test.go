@@ -81,10 +81,11 @@ func TestCluster(t *testing.T) {
 		return c.Primaries[1]
 	}
 	t.Run("a slot in motion", func(t *testing.T) {
-		source, slot := on(t, c.Owner(t, "big:set")), rdb.ClusterKeySlot(t.Context(), "big:set").Val()
-		do(t, source, "CLUSTER SETSLOT", slot, "MIGRATING", do(t, on(t, elsewhere("big:set")), "CLUSTER MYID"))
+		source := on(t, c.Primaries[0])
+		do(t, source, "CLUSTER SETSLOT 1 MIGRATING", do(t, on(t, c.Primaries[1]), "CLUSTER MYID"))
 		requireIncomplete(t, scanned(t, server, ScanOptions{}), "slots moved")
-		do(t, source, "CLUSTER SETSLOT", slot, "STABLE")
+		requireIncomplete(t, scanned(t, server, ScanOptions{Replicas: true}), "slots moved")
+		do(t, source, "CLUSTER SETSLOT 1 STABLE")
 	})
 	t.Run("a slot that moves during the scan, and after the plan", func(t *testing.T) {
 		p := planned(t, at(c.Primaries[0].Addr), UnlinkOptions{Names: []string{"big:set"}})

@@ -144,7 +144,8 @@ func (u *unlinker) remove(ctx context.Context, k *Key) error {
 	if r.trash == "" {
 		u.freed[c.Addr] = time.Now().Add(time.Duration(orZero(k.Elements)) * freeTime)
 	} else if err := chunk.Drain(ctx, c, r.trash, k.Type); err != nil {
-		return spared{Unfinished, fmt.Sprintf("it is gone, but what is left of it is still in \"%s\": %v", keyname.Text(r.trash), err)}
+		return spared{Unfinished, fmt.Sprintf("it is gone, but what is left of it is still in \"%s\": %v", keyname.Text(r.trash),
+			withACL(err, u.dialer, u.commands()))}
 	}
 	return nil
 }

@@ -119,7 +119,7 @@ func TestAKeyThatChangesAtTheLastMomentStays(t *testing.T) {
 				limit(0)
 				require.Equal(t, verdict == "unlinked", n.DBSize(t.Context()).Val() == 0, verdict)
 				if way.backup && verdict != "unlinked" {
-					assert.Empty(t, restored(t, server, opts.Backup, RestoreOptions{}), "a key that stayed is in the backup")
+					assert.NoFileExists(t, opts.Backup, "a key that stayed is in the backup")
 				}
 				return verdict
 			}
@@ -160,6 +160,19 @@ func TestAWriteJustBeforeTheRemovingCommandKeepsTheKey(t *testing.T) {
 		assert.Equal(t, "left: it changed meanwhile", verdict)
 		assert.True(t, n.has(t, "k"))
 	}
+}
+
+func TestAKeyIsWholeInTheBackupBeforeItGoes(t *testing.T) {
+	t.Parallel()
+	n, elsewhere, path := start(t), start(t), tempPath(t)
+	fill(t, n, "zset", "k", 3000)
+	before := n.digest(t)
+	ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Backup: path, Audit: lastMoment(func() {
+		_, err := Restore(t.Context(), at(elsewhere.Addr), bytes.NewReader(read(t, path)), RestoreOptions{})
+		assert.ErrorContains(t, err, "cut short")
+		assert.True(t, n.has(t, "k"))
+	})})
+	assert.Equal(t, before, elsewhere.digest(t))
 }
 
 func TestABackupWithoutTransactionsRemovesNothing(t *testing.T) {
@@ -363,12 +376,7 @@ func TestTheACLLinesForChangesWork(t *testing.T) {
 	n, path := start(t), tempPath(t)
 	want := plant(t, n)
 	before := n.digest(t)
-	// Newer servers' own commands are named once they have been refused.
-	newer := ""
-	if n.Knows(t, "hpexpiretime") {
-		newer = " +hpexpiretime"
-	}
-	server := n.user(t, "~*"+newer)
+	server := n.user(t, "~*")
 	_, err := PlanUnlink(t.Context(), server, UnlinkOptions{Names: want})
 	require.Error(t, err)
 	do(t, n, aclIn(t, err.Error()))
@@ -380,7 +388,7 @@ func TestTheACLLinesForChangesWork(t *testing.T) {
 	require.Equal(t, all(want, "restored"), restored(t, server, path, RestoreOptions{}))
 	assert.Equal(t, before, n.digest(t))
 
-	_, err = Split(t.Context(), n.user(t, "~*"+newer), SplitOptions{Key: "big:hash", Parts: 2})
+	_, err = Split(t.Context(), n.user(t, "~*"), SplitOptions{Key: "big:hash", Parts: 2})
 	require.Error(t, err)
 	do(t, n, aclIn(t, err.Error()))
 	_, err = Split(t.Context(), server, SplitOptions{Key: "big:hash", Parts: 2})

@@ -13,7 +13,7 @@ import (
 
 // formulaStart finds where a spreadsheet would begin a formula: at the start of
 // a cell, or after a semicolon, which many take for the end of one.
-var formulaStart = regexp.MustCompile(`(^|;)( *[=+\-@])`)
+var formulaStart = regexp.MustCompile(`(^|;)( *[=+\-@＝＋－＠])`)
 
 func cell(text string) string { return formulaStart.ReplaceAllString(keyname.Text(text), "$1'$2") }
 

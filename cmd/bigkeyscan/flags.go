@@ -60,15 +60,15 @@ func (d *duration) Type() string   { return "duration" }
 func (d *duration) String() string { return time.Duration(*d).String() }
 
 func (d *duration) Set(text string) error {
-	unit := time.Duration(1)
+	factor := int64(1)
 	if days, ok := strings.CutSuffix(text, "d"); ok && strings.Trim(days, "0123456789.") == "" {
-		text, unit = days+"h", 24
+		text, factor = days+"h", 24
 	}
 	parsed, err := time.ParseDuration(text)
-	if err != nil || parsed <= 0 || parsed > math.MaxInt64/unit {
+	if err != nil || parsed <= 0 || int64(parsed) > math.MaxInt64/factor {
 		return errors.New("it must be a time above zero, such as 90s, 12h or 7d")
 	}
-	*d = duration(parsed * unit)
+	*d = duration(int64(parsed) * factor)
 	return nil
 }
 

@@ -39,7 +39,7 @@ func newUnlink(conn *connection) *cobra.Command {
 	f.StringArrayVar(&u.which.Keep, "keep", nil, "spare keys that match this `glob`; may be repeated")
 	f.Var((*duration)(&u.which.MinIdle), "min-idle", "spare keys used within this time, or since the scan")
 	f.Var(positive[int]{&u.which.MaxKeys}, "max-keys", "remove at most this many keys, largest first")
-	thresholdFlags(f, &u.which.Thresholds, " (default: as in the report, or as for a scan)")
+	thresholdFlags(f, &u.which.Thresholds, ", for key names (default as for a scan)")
 	f.BoolVar(&u.which.ConsumerGroups, "consumer-groups", false, "also remove streams that have consumer groups")
 	f.BoolVar(&u.which.TrustAddress, "trust-address", false, "without INFO, take a report of the same address to be of this server")
 	f.StringVar(&u.how.Backup, "backup", "", "save each key in this new `file` before it goes")
@@ -86,6 +86,8 @@ func (u *unlinkCommand) checkFlags(cmd *cobra.Command, names []string) error {
 		return err
 	case (u.from == "") == (len(names) == 0):
 		return errors.New("give either --from REPORT or key names")
+	case u.from != "" && u.which.Thresholds != bigkey.Thresholds{}:
+		return errors.New("a report brings its own thresholds; to take only its larger keys, filter it with jq or use --max-keys")
 	case samePath(u.audit, u.how.Backup), samePath(u.audit, u.from):
 		return errors.New("--audit must be a file of its own")
 	}

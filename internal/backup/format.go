@@ -15,18 +15,19 @@ import (
 )
 
 const (
-	magic   = "bigkeyscan backup "
-	version = "1"
+	magic     = "bigkeyscan backup "
+	version   = "1"
+	firstLine = magic + version + "\n"
 
 	beginKey chunk.Kind = 'K'
 	endKey   chunk.Kind = '.'
 	endFile  chunk.Kind = 'Z'
 
 	headSize = 5
-	// MaxFrameBytes holds a field and a value that are both as long as Redis allows.
-	MaxFrameBytes = 1<<30 + 1<<20
-	// MaxFrameItems is the most strings in a frame.
-	MaxFrameItems = 1 << 20
+	// maxFrameBytes holds a field and a value that are both as long as Redis allows.
+	maxFrameBytes = 1<<30 + 1<<20
+	// maxFrameItems is the most strings in a frame.
+	maxFrameItems = 1 << 20
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

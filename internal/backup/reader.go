@@ -89,7 +89,7 @@ func (r *Reader) read() chunk.Chunk {
 		return chunk.Chunk{}
 	}
 	size := int64(binary.BigEndian.Uint32(r.frame.Bytes()[1:]))
-	if size > MaxFrameBytes {
+	if size > maxFrameBytes {
 		r.damaged("a frame is longer than 1 GiB")
 	}
 	if r.err != nil || !r.fill(size+crc32.Size) {
@@ -103,7 +103,7 @@ func (r *Reader) read() chunk.Chunk {
 	c, text := chunk.Chunk{Kind: chunk.Kind(frame[0])}, string(frame)
 	for at := headSize; at < len(frame); {
 		n, width := binary.Uvarint(frame[at:])
-		if at += width; width <= 0 || n > uint64(len(frame)-at) || len(c.Items) == MaxFrameItems {
+		if at += width; width <= 0 || n > uint64(len(frame)-at) || len(c.Items) == maxFrameItems {
 			r.damaged("a frame is malformed")
 			return chunk.Chunk{}
 		}

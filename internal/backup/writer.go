@@ -30,7 +30,7 @@ func Create(path string) (*Writer, error) {
 		return nil, failed(err)
 	}
 	w := &Writer{file: file}
-	if err := cmp.Or(w.append([]byte(magic+version+"\n")), failed(syncFolder(filepath.Dir(path)))); err != nil {
+	if err := cmp.Or(w.append([]byte(firstLine)), failed(syncFolder(filepath.Dir(path)))); err != nil {
 		_, _ = file.Close(), os.Remove(path)
 		return nil, err
 	}
@@ -70,21 +70,24 @@ func (w *Writer) Discard() error {
 	return failed(w.file.Truncate(w.kept))
 }
 
-// Close marks the file as whole.
+// Close marks the file as whole, or removes it if it holds no key.
 func (w *Writer) Close() error {
+	if w.kept == int64(len(firstLine)) {
+		return failed(cmp.Or(w.file.Close(), os.Remove(w.file.Name())))
+	}
 	return cmp.Or(w.Discard(), w.write(chunk.Chunk{Kind: endFile}), failed(w.file.Sync()), failed(w.file.Close()))
 }
 
 func (w *Writer) write(c chunk.Chunk) error {
-	frame := append(w.frame[:0], byte(c.Kind), 0, 0, 0, 0)
+	w.frame = append(w.frame[:0], byte(c.Kind), 0, 0, 0, 0)
 	for _, item := range c.Items {
-		frame = append(binary.AppendUvarint(frame, uint64(len(item))), item...)
+		w.frame = append(binary.AppendUvarint(w.frame, uint64(len(item))), item...)
 	}
-	if len(frame)-headSize > MaxFrameBytes || len(c.Items) > MaxFrameItems {
+	if len(w.frame)-headSize > maxFrameBytes || len(c.Items) > maxFrameItems {
 		return fmt.Errorf("%w: a piece of it is larger than a backup allows", chunk.ErrNotWhole)
 	}
-	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-headSize))
-	w.frame = binary.BigEndian.AppendUint32(frame, crc32.Checksum(frame, castagnoli))
+	binary.BigEndian.PutUint32(w.frame[1:], uint32(len(w.frame)-headSize))
+	w.frame = binary.BigEndian.AppendUint32(w.frame, crc32.Checksum(w.frame, castagnoli))
 	return w.append(w.frame)
 }
 

@@ -89,6 +89,9 @@ func (r *reader) byRank(command string, options ...string) error {
 }
 
 func (r *reader) fieldExpiry() error {
+	if !r.conn.MayHaveFieldExpiry() {
+		return nil
+	}
 	if _, err := r.conn.Do("HPEXPIRETIME", r.key, "FIELDS", "1", ""); wire.Unknown(err) {
 		return nil
 	} else if err != nil {

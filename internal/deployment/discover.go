@@ -102,8 +102,8 @@ func standaloneShard(c *Conn) ([]Shard, error) {
 	s := Shard{Addr: c.Addr, IDs: withoutEmpty(info["run_id"], info["master_replid"])}
 	for i := range info.Int("connected_slaves") {
 		field := "slave" + strconv.FormatInt(i, 10)
-		if info.part(field, "state") == "online" && info["role"] == "master" {
-			s.Replicas = append(s.Replicas, net.JoinHostPort(info.part(field, "ip"), info.part(field, "port")))
+		if info.Part(field, "state") == "online" && info["role"] == "master" {
+			s.Replicas = append(s.Replicas, net.JoinHostPort(info.Part(field, "ip"), info.Part(field, "port")))
 		}
 	}
 	return []Shard{s}, err
@@ -114,6 +114,7 @@ func sentinelShards(c *Conn, only string) ([]Shard, error) {
 	if err != nil {
 		return nil, err
 	}
+	myID, _ := c.Do("SENTINEL", "MYID")
 	var shards []Shard
 	for _, master := range masters.Items {
 		name := master.Field("name").Text
@@ -131,6 +132,10 @@ func sentinelShards(c *Conn, only string) ([]Shard, error) {
 		}
 		s := Shard{Master: keyname.Text(name), Addr: net.JoinHostPort(addr.At(0).Text, addr.At(1).Text)}
 		s.IDs = withoutEmpty(master.Field("runid").Text)
+		// For a moment after a failover, the Sentinel knows no run id.
+		if myID.Kind == '$' {
+			s.IDs = append(s.IDs, myID.Text+"/"+s.Master)
+		}
 		for _, replica := range replicas.Items {
 			if replica.Field("master-link-status").Text == "ok" && !strings.Contains(replica.Field("flags").Text, "down") {
 				s.Replicas = append(s.Replicas, net.JoinHostPort(replica.Field("ip").Text, replica.Field("port").Text))

@@ -35,8 +35,8 @@ func parseInfo(text string) Info {
 // Int returns a field as a number, or 0.
 func (i Info) Int(field string) int64 { return number(i[field]) }
 
-// part returns one item of a field such as "keys=3,expires=0".
-func (i Info) part(field, name string) string {
+// Part returns one item of a field such as "keys=3,expires=0".
+func (i Info) Part(field, name string) string {
 	for item := range strings.SplitSeq(i[field], ",") {
 		if value, ok := strings.CutPrefix(item, name+"="); ok {
 			return value
@@ -79,10 +79,11 @@ func (c *Conn) Databases() ([]Database, error) {
 	if info == nil {
 		return c.probeDatabases()
 	}
-	var found []Database
+	// A proxy may list nothing though it has keys.
+	found := []Database{{0, number(info.Part("db0", "keys"))}}
 	for field := range info {
-		if index, err := strconv.Atoi(strings.TrimPrefix(field, "db")); err == nil {
-			found = append(found, Database{index, number(info.part(field, "keys"))})
+		if index, err := strconv.Atoi(strings.TrimPrefix(field, "db")); err == nil && index > 0 {
+			found = append(found, Database{index, number(info.Part(field, "keys"))})
 		}
 	}
 	slices.SortFunc(found, func(a, b Database) int { return a.Index - b.Index })
@@ -97,11 +98,18 @@ func (c *Conn) probeDatabases() ([]Database, error) {
 		} else if err != nil {
 			return found, err
 		}
-		if size, err := c.Do("DBSIZE"); err != nil || size.Int > 0 {
+		if size, err := c.Do("DBSIZE"); err != nil || size.Int > 0 || index == 0 {
 			found = append(found, Database{index, size.Int})
 		}
 	}
 	return found, nil
+}
+
+// MayHaveFieldExpiry is false if the server says that no hash in the selected database has a field that expires.
+func (c *Conn) MayHaveFieldExpiry() bool {
+	info, _ := c.Info("keyspace")
+	db := "db" + strconv.Itoa(c.db)
+	return cmp.Or(info.Part(db, "subexpiry"), info.Part(db, "keys_with_volatile_items")) != "0"
 }
 
 // AwaitReplicas gives that many replicas up to a second to catch up with

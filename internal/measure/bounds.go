@@ -9,13 +9,16 @@ import "github.com/heatsink/heatsink/internal/deployment"
 // sample covered the whole key. TestBoundsHold pins these floors on real servers.
 const (
 	minUnitBytes    = 16
-	minElementBytes = 2 // in an intset or a listpack
+	tinyBytes       = 160 // less than any key of more than five units
+	minElementBytes = 2   // in an intset or a listpack
 	// LZF shrinks the nodes of a compressed list by less than this factor.
 	maxCompression = 100
 )
 
 // covers reports whether that many samples were sure to visit all of a key with that estimate.
-func covers(samples, estimate int64) bool { return estimate/minUnitBytes <= samples }
+func covers(samples, estimate int64) bool {
+	return estimate < tinyBytes || estimate/minUnitBytes <= samples
+}
 
 // compact reports whether a value is one allocation, whose size is always exact.
 func compact(encoding string) bool {

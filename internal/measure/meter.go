@@ -22,10 +22,12 @@ const (
 	// SafeSamples is the most units that one command visits without asking how long that takes.
 	SafeSamples = 20_000
 
-	firstSamples  = 128
-	secondSamples = 5000
-	batchUnits    = 10_000 // about a millisecond's work
-	commandUnits  = 10     // what a command costs, in units
+	defaultSamples   = 5
+	firstSamples     = 128
+	firstSamplesText = "128"
+	secondSamples    = 5000
+	batchUnits       = 10_000 // about a millisecond's work
+	commandUnits     = 10     // what a command costs, in units
 )
 
 // ErrGone marks a key that was deleted or replaced while it was measured.
@@ -58,6 +60,9 @@ type Meter struct {
 	NoMemory bool
 	// Work is the server's time for the one step that all keys of the last call took.
 	Work time.Duration
+
+	// mostlyTiny is set when the last keys needed no SAMPLES, without which the command is cheaper.
+	mostlyTiny bool
 }
 
 // Measure fills in keys, of which only the names are set. Its error is that of
@@ -94,22 +99,33 @@ func (m *Meter) estimate(ctx context.Context, c *deployment.Conn, keys []Key) er
 	if m.NoMemory || len(keys) == 0 {
 		return nil
 	}
-	samples := strconv.Itoa(firstSamples)
+	samples := int64(firstSamples)
+	if m.mostlyTiny {
+		samples = defaultSamples
+	}
 	for i := range keys {
-		c.Queue("MEMORY", "USAGE", keys[i].Name, "SAMPLES", samples)
+		if m.mostlyTiny {
+			c.Queue("MEMORY", "USAGE", keys[i].Name)
+		} else {
+			c.Queue("MEMORY", "USAGE", keys[i].Name, "SAMPLES", firstSamplesText)
+		}
 	}
 	replies, err := c.Batch(ctx)
 	if err != nil {
 		return err
 	}
 	m.Work = c.Work
+	tiny := 0
 	for i, reply := range replies {
 		if reply.Kind == '-' && wire.Unavailable(reply.Err()) {
 			m.NoMemory = true
 			continue
 		}
-		keys[i].setSize(reply, firstSamples)
+		if keys[i].setSize(reply, samples); reply.Int < tinyBytes {
+			tiny++
+		}
 	}
+	m.mostlyTiny = tiny > len(keys)*9/10
 	return nil
 }
 

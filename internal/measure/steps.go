@@ -107,7 +107,7 @@ func lengthStep(c *deployment.Conn) step {
 	return step{
 		commands: func(k *Key) [][]string {
 			commands := [][]string{{"OBJECT", "IDLETIME", k.Name}, {"PTTL", k.Name}}
-			if command := LengthCommand(k.Type); command != "" && !(k.Type == "string" && k.Exact) {
+			if command := LengthCommand(k.Type); command != "" && (k.Type != "string" || !k.Exact) {
 				commands = append(commands, []string{command, k.Name})
 			}
 			return commands

@@ -41,7 +41,7 @@ func (p *Pacer) Delay(now time.Time) time.Duration {
 	if p.Unpaced() {
 		return 0
 	}
-	return min(max(p.ready.Sub(now), 0), maxPause)
+	return max(p.ready.Sub(now), 0)
 }
 
 // Record notes an exchange, and returns how much of it was the server's work.

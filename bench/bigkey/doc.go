@@ -1,0 +1,2 @@
+// Package bigkey measures bigkeyscan beside redis-cli and the server's own commands.
+package bigkey

@@ -1,0 +1,67 @@
+package bigkey
+
+import (
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/internal/redistest"
+)
+
+func fillHash(b *testing.B, rdb *redis.Client, fields int) {
+	repeat(b, rdb, fields, `redis.call('HSET', 'big', 'field:' .. i, 'value:' .. i)`)
+}
+
+func awaitFreed(b *testing.B, rdb *redis.Client) {
+	redistest.Await(b, "the server has freed the key", func() bool {
+		return rdb.InfoMap(b.Context(), "memory").Item("Memory", "lazyfree_pending_objects") == "0"
+	})
+}
+
+// BenchmarkUnlink reports the longest that another client waits while a hash of five million fields goes.
+func BenchmarkUnlink(b *testing.B) {
+	bigkeyscan := build(b)
+	once(b, "5M-fields", func(b *testing.B) {
+		s := redistest.Start(b, "--lazyfree-lazy-user-del", "no")
+		rdb := client(b, s)
+		fillHash(b, rdb, 5_000_000)
+		require.NoError(b, rdb.Do(b.Context(), "COPY", "big", "twin").Err())
+		unlink := command(b, s, bigkeyscan, "unlink", "big", "--yes", "--audit", filepath.Join(b.TempDir(), "audit"))
+		ours := bystand(b, rdb, func() { unlink(); awaitFreed(b, rdb) }).ms(1)
+		del := bystand(b, rdb, func() { require.NoError(b, rdb.Del(b.Context(), "twin").Err()) }).ms(1)
+		require.Zero(b, rdb.DBSize(b.Context()).Val())
+		b.ReportMetric(ours, "stall-ms")
+		b.ReportMetric(del, "DEL-stall-ms")
+		b.ReportMetric(del/ours, "x-DEL")
+	})
+}
+
+// BenchmarkCopy runs each command unpaced on a hash of a million fields, beside
+// the one server command that does the nearest thing, and stalls it for all of its time.
+func BenchmarkCopy(b *testing.B) {
+	bigkeyscan := build(b)
+	once(b, "1M-fields", func(b *testing.B) {
+		s := redistest.Start(b, "--lazyfree-lazy-user-del", "no")
+		rdb, ctx, dir := client(b, s), b.Context(), b.TempDir()
+		fillHash(b, rdb, 1_000_000)
+		compare := func(name, peerName string, peer func() error, args ...string) {
+			peerSeconds := timed(func() { require.NoError(b, peer()) })
+			var seconds float64
+			waits := bystand(b, rdb, func() { seconds = timed(command(b, s, bigkeyscan, append(args, "--max-load", "100")...)) })
+			awaitFreed(b, rdb)
+			b.ReportMetric(seconds, name+"-s")
+			b.ReportMetric(peerSeconds/seconds, name+"-x-"+peerName)
+			b.ReportMetric(waits.ms(1), name+"-stall-ms")
+			b.ReportMetric(1000*peerSeconds, peerName+"-stall-ms")
+		}
+		var dump string
+		backup, audit := filepath.Join(dir, "backup"), "--audit="+filepath.Join(dir, "audit")
+		compare("backup", "DUMP", func() (err error) { dump, err = rdb.Dump(ctx, "big").Result(); return err }, "unlink", "big", "--yes", audit, "--backup", backup)
+		compare("restore", "RESTORE", func() error { return rdb.Restore(ctx, "twin", 0, dump).Err() }, "restore", backup)
+		compare("split", "COPY", func() error { return rdb.Do(ctx, "COPY", "big", "copy").Err() }, "split", "big", "--parts", strconv.Itoa(256))
+		compare("gradual", "DEL", func() error { return rdb.Del(ctx, "twin").Err() }, "unlink", "big", "--yes", audit, "--gradual")
+	})
+}

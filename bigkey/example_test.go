@@ -1,0 +1,35 @@
+package bigkey_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/heatsink/heatsink/bigkey"
+)
+
+func Example() {
+	ctx, server := context.Background(), bigkey.Server{Addr: "cache.internal:6379"}
+	report, err := bigkey.Scan(ctx, server, bigkey.ScanOptions{Pattern: "feed:*"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	plan, err := bigkey.PlanUnlink(ctx, server, bigkey.UnlinkOptions{Report: report, MinIdle: 7 * 24 * time.Hour})
+	if err != nil {
+		log.Fatal(err)
+	}
+	outcomes, err := plan.Run(ctx, bigkey.RunOptions{Backup: "feeds.backup"})
+	for _, o := range outcomes {
+		fmt.Printf("%s %q %s\n", o.Result, o.Key.Name, o.Reason)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func ExamplePart() {
+	key := fmt.Sprintf("followers:%d", bigkey.Part("user:1042", 64))
+	fmt.Println(key)
+	// Output: followers:11
+}
