@@ -1,0 +1,79 @@
+// Package command knows which arguments of a Redis command are keys, and what
+// the command does to them.
+package command
+
+// Flags say what a command does. A command with keys and without Write reads.
+type Flags uint8
+
+const (
+	// Write marks a command that may change its keys.
+	Write Flags = 1 << iota
+	// Repeatable marks a read whose reply depends only on the data in its keys.
+	Repeatable
+	// Flush marks a command that may change any key.
+	Flush
+	// Fence marks a command that may block, or affect later commands in ways
+	// that its keys do not show.
+	Fence
+	// Stateful marks a command that changes the meaning of later ones on its
+	// connection.
+	Stateful
+	// Unknown marks a command that is not in the table. Its keys are all its
+	// arguments.
+	Unknown
+)
+
+// Spec describes a command.
+type Spec struct {
+	Name   string // in lower case
+	Flags  Flags
+	locate locator
+}
+
+// Specs of commands that callers tell apart.
+var (
+	Get    = specs["get"]
+	MGet   = specs["mget"]
+	Multi  = specs["multi"]
+	Exec   = specs["exec"]
+	Watch  = specs["watch"]
+	Select = specs["select"]
+	Ping   = specs["ping"]
+)
+
+var unknown = &Spec{Flags: Unknown | Write | Fence, locate: rest(1, 1, 0)}
+
+// Is reports whether the command has any of the flags.
+func (s *Spec) Is(flags Flags) bool { return s.Flags&flags != 0 }
+
+// Keys returns the positions of the keys in args, which may be malformed.
+func (s *Spec) Keys(args []any) Keys { return s.locate(args) }
+
+// Lookup returns the Spec for a command's arguments, name first. It never
+// returns nil and does not allocate.
+func Lookup(args []any) *Spec {
+	if len(args) == 0 {
+		return unknown
+	}
+	name := Text(args[0])
+	if name == "get" {
+		return Get
+	}
+	if spec := specs[name]; spec != nil {
+		return spec
+	}
+	var lower [24]byte
+	if len(name) > len(lower) {
+		return unknown
+	}
+	for i, c := range []byte(name) {
+		if 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
+		}
+		lower[i] = c
+	}
+	if spec := specs[string(lower[:len(name)])]; spec != nil {
+		return spec
+	}
+	return unknown
+}

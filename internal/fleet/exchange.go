@@ -1,0 +1,177 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/clock"
+)
+
+const (
+	reportInterval = 100 * time.Millisecond
+	pollInterval   = 250 * time.Millisecond
+
+	listCount = 8 // on a sharded client
+	// maxInFlight bounds the commands that can pile up on one hung shard, for each key of ours.
+	maxInFlight = 4
+	// maxScriptKeys keeps one script under a millisecond or so.
+	maxScriptKeys = 256
+)
+
+// exchange is a Member's traffic with Redis.
+type exchange struct {
+	*Member
+	ctx        context.Context
+	redis      scripter
+	partitions []*target
+	lists      []*target
+	reading    atomic.Pointer[cursor]
+}
+
+// target is a partition or a list.
+type target struct {
+	keys     []string
+	inFlight atomic.Int32
+}
+
+// cursor is a place in a list. Its poll is in flight while busy is set.
+type cursor struct {
+	list    int
+	busy    atomic.Bool
+	after   float64
+	heardAt time.Duration
+}
+
+// Run reports and polls through send until ctx ends. Commands in flight then
+// end by themselves.
+func (m *Member) Run(ctx context.Context, send redis.ProcessHook) {
+	x := &exchange{Member: m, ctx: ctx, redis: scripter{send: send}}
+	for i := range partitionTags {
+		x.partitions = append(x.partitions, &target{keys: []string{keyName(m.cfg.Name, i, "levels"), keyName(m.cfg.Name, i, "announced")}})
+		if i%(len(partitionTags)/listCount) == 0 {
+			x.lists = append(x.lists, &target{keys: []string{keyName(m.cfg.Name, i, "list")}})
+		}
+		if !m.cfg.Sharded {
+			break
+		}
+	}
+	x.reading.Store(&cursor{list: rand.IntN(len(x.lists))})
+
+	reports, polls := time.NewTicker(reportInterval), time.NewTicker(pollInterval)
+	defer reports.Stop()
+	defer polls.Stop()
+	for x.poll(); ; {
+		select {
+		case <-reports.C:
+			x.report()
+		case <-polls.C:
+			x.poll()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// apart runs a command on a goroutine of its own, so that a hung shard holds up
+// no other.
+func (x *exchange) apart(t *target, do func() error) {
+	if t.inFlight.Add(1) > maxInFlight {
+		t.inFlight.Add(-1)
+		x.fail()
+		return
+	}
+	go func() {
+		defer t.inFlight.Add(-1)
+		if do() != nil {
+			x.fail()
+		}
+	}()
+}
+
+func (x *exchange) report() {
+	batches := make([][]any, len(x.partitions))
+	for key, requests := range x.drain(clock.Now()) {
+		i := crc32.ChecksumIEEE([]byte(key)) % uint32(len(batches))
+		batches[i] = append(batches[i], key, requests)
+	}
+	for i, batch := range batches {
+		if len(batch) > 0 {
+			x.apart(x.partitions[i], func() error { return x.count(x.partitions[i], batch) })
+		}
+	}
+}
+
+func (x *exchange) count(partition *target, all []any) error {
+	var news []any
+	defer func() { x.announce(news) }()
+	for batch := range slices.Chunk(all, 2*maxScriptKeys) {
+		hot, err := countScript.Run(x.ctx, x.redis, partition.keys, append([]any{hotShare * x.cfg.Threshold}, batch...)...).Int64Slice()
+		if err != nil {
+			return err
+		}
+		for found := range slices.Chunk(hot, 3) {
+			key, rate, due := batch[2*found[0]].(string), found[1], found[2] == 1
+			x.learn(key, float64(rate))
+			if due {
+				news = append(news, fmt.Sprintf("%d:%s", rate, key))
+			}
+		}
+	}
+	return nil
+}
+
+func (x *exchange) announce(news []any) {
+	if len(news) == 0 {
+		return
+	}
+	for _, list := range x.lists {
+		x.apart(list, func() error { return announceScript.Run(x.ctx, x.redis, list.keys, news...).Err() })
+	}
+}
+
+// poll moves on to the next list when one fails or hangs.
+func (x *exchange) poll() {
+	c := x.reading.Load()
+	if c.busy.Swap(true) {
+		c = &cursor{list: (c.list + 1) % len(x.lists)}
+		c.busy.Store(true)
+		x.reading.Store(c)
+	}
+	x.apart(x.lists[c.list], func() error {
+		err := x.read(c)
+		c.busy.Store(err != nil)
+		return err
+	})
+}
+
+func (x *exchange) read(c *cursor) error {
+	now := clock.Now()
+	if now-c.heardAt > hold {
+		c.after = 0 // the list has expired, and its successor may have another clock
+	}
+	after := "(" + strconv.FormatFloat(c.after, 'f', -1, 64)
+	cmd := redis.NewZSliceCmd(x.ctx, "zrangebyscore", x.lists[c.list].keys[0], after, "+inf", "withscores", "limit", 0, maxKeys)
+	if err := x.redis.send(x.ctx, cmd); err != nil {
+		return err
+	}
+	x.polledAt.Store(int64(now))
+	for _, news := range cmd.Val() {
+		c.after, c.heardAt = news.Score, now
+		member, _ := news.Member.(string)
+		digits, key, found := strings.Cut(member, ":")
+		if rate, err := strconv.ParseUint(digits, 10, 63); found && err == nil {
+			x.learn(key, math.Max(float64(rate), 1))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+// Package replica keeps short-lived copies of a hot key's replies on other shards.
+//
+// Readers fill the copies. One takes a lease before it reads the key, and the
+// copy's deadline counts from the lease. So a copy is never more than MaxStale
+// behind, whoever writes the key.
+package replica
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	mathrand "math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/reply"
+	"github.com/heatsink/heatsink/internal/topology"
+)
+
+const (
+	// MaxBytes is the size of the largest copy.
+	MaxBytes = 256 << 10
+	// Forever is the TTL of a key without one. It is safe to add to.
+	Forever = 100 * 365 * 24 * time.Hour
+
+	patience      = 100 * time.Millisecond
+	pause         = time.Second
+	tooLargePause = 10 * time.Second
+	// One untimed read in so many asks for the TTL, to renew a copy before it expires.
+	timedOneIn = 16
+)
+
+// Read is one kind of read of one key.
+type Read struct {
+	Key       string
+	Signature string
+	Kind      reply.Kind
+	MaxStale  time.Duration
+	Copies    int
+}
+
+// Origin reads the key itself, and returns its TTL as of no earlier than the call.
+type Origin func() (r reply.Reply, ttl time.Duration, err error)
+
+// Copy is what a copy held. The durations count from before it was asked for.
+type Copy struct {
+	Reply reply.Reply
+	// Fresh is the rest of its MaxStale, and TTL that of the key's life.
+	Fresh, TTL time.Duration
+}
+
+// Store reads and fills copies. It is safe for concurrent use.
+type Store struct {
+	ctx      context.Context
+	topology *topology.Topology
+	failures atomic.Int64
+
+	mu     sync.Mutex
+	shards map[string]*health
+}
+
+// New returns a Store that sends its commands under ctx.
+func New(ctx context.Context, t *topology.Topology) *Store {
+	return &Store{ctx: ctx, topology: t, shards: map[string]*health{}}
+}
+
+// Failures counts the commands on copies that failed.
+func (s *Store) Failures() int64 { return s.failures.Load() }
+
+// Get returns a copy, or nil if the caller is to read the key itself: because
+// that is its share, or for any failure. It waits at most 100 ms, and fills
+// copies in the background. The durations of the Copy are set only if timed is.
+func (s *Store) Get(ctx context.Context, p *Placement, r Read, timed bool, origin Origin) *Copy {
+	at := s.pick(p, r, clock.Now())
+	if at == nil {
+		return nil
+	}
+	timed = timed || mathrand.IntN(timedOneIn) == 0
+	result := make(chan *Copy, 1)
+	go func() {
+		// The timer goes on when the caller has left, so that callers with
+		// short deadlines mark a hung shard too.
+		late := time.AfterFunc(patience, func() {
+			at.health.overdue.Add(1)
+			result <- nil
+		})
+		found, err := s.read(at, r.Kind, timed)
+		if late.Stop() {
+			result <- found
+		} else {
+			at.health.overdue.Add(-1)
+		}
+		aging := found != nil && timed && found.Fresh <= r.MaxStale/2
+		if (errors.Is(err, redis.Nil) || aging) && !at.filling.Swap(true) {
+			err = s.fill(at, r, origin)
+			at.filling.Store(false)
+		}
+		s.note(at, err)
+	}()
+	select {
+	case found := <-result:
+		return found
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func (s *Store) read(at *spot, kind reply.Kind, timed bool) (*Copy, error) {
+	var content string
+	var found Copy
+	var err error
+	if timed {
+		content, found.Fresh, err = s.timedGet(at)
+	} else {
+		content, err = at.node.Get(s.ctx, at.name).Result()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if found.Reply, found.TTL, err = decode(content, kind); err != nil {
+		return nil, err
+	}
+	found.TTL += found.Fresh
+	return &found, nil
+}
+
+func (s *Store) timedGet(at *spot) (content string, ttl time.Duration, err error) {
+	both, err := timedGetScript.Run(s.ctx, at.node, []string{at.name}).Slice()
+	if err != nil {
+		return "", 0, err
+	}
+	content, exists := both[0].(string)
+	if !exists {
+		return "", 0, redis.Nil
+	}
+	millis, _ := both[1].(int64)
+	return content, time.Duration(millis) * time.Millisecond, nil
+}
+
+func (s *Store) fill(at *spot, r Read, origin Origin) error {
+	keys, token := []string{at.name}, rand.Text()[:len(noLease)]
+	leaseTTL, err := leaseScript.Run(s.ctx, at.node, keys, token, r.MaxStale.Milliseconds()).Int64()
+	if err != nil {
+		return err
+	}
+	value, ttl, err := origin()
+	if err != nil {
+		at.pausedUntil.Store(int64(clock.Now() + pause))
+		return nil
+	}
+	life, slack := min(r.MaxStale, ttl), Forever
+	if ttl < Forever {
+		slack = ttl - life
+	}
+	content, err := encode(&value, slack)
+	if err != nil || len(content) > MaxBytes {
+		at.pausedUntil.Store(int64(clock.Now() + tooLargePause))
+		return nil
+	}
+	return fillScript.Run(s.ctx, at.node, keys, token, leaseTTL, life.Milliseconds(), content).Err()
+}
+
+// note rests a copy that its shard refuses, and a whole shard that does not answer.
+func (s *Store) note(at *spot, err error) {
+	if err == nil || errors.Is(err, redis.Nil) {
+		return
+	}
+	s.failures.Add(1)
+	until := int64(clock.Now() + pause)
+	_, refused := errors.AsType[redis.Error](err)
+	if refused || errors.Is(err, errForeign) {
+		at.pausedUntil.Store(until)
+	} else {
+		at.health.pausedUntil.Store(until)
+	}
+	if _, moved := redis.IsMovedError(err); moved || !refused && !errors.Is(err, errForeign) {
+		s.topology.Reload(s.ctx)
+	}
+}

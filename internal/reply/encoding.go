@@ -1,0 +1,43 @@
+package reply
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"reflect"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/redis/go-redis/v9"
+)
+
+// CBOR keeps what JSON would lose: arbitrary bytes, infinities, and the
+// difference between integers and floats. The options are constant and valid.
+var (
+	encoder, _ = cbor.EncOptions{String: cbor.StringToByteString}.EncMode()
+	decoder, _ = cbor.DecOptions{
+		ByteStringToString: cbor.ByteStringToStringAllowed, DefaultByteStringType: reflect.TypeFor[string](),
+		IntDec: cbor.IntDecConvertSignedOrFail, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32,
+	}.DecMode()
+)
+
+// Encode returns the value as CBOR, and nothing for redis.Nil.
+func (r *Reply) Encode() ([]byte, error) {
+	if r.missing {
+		return nil, nil
+	}
+	return encoder.Marshal(r.value)
+}
+
+// Decode is the inverse of Encode.
+func (k Kind) Decode(data []byte) (Reply, error) {
+	cmd := k.NewCmd(context.Background())
+	var outcome error = redis.Nil
+	if len(data) > 0 {
+		outcome = kinds[k].decode(data, cmd)
+	}
+	r, ok := Take(cmd, outcome)
+	if !ok {
+		return r, fmt.Errorf("decoding a reply: %w", outcome)
+	}
+	return r, nil
+}

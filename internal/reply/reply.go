@@ -1,0 +1,81 @@
+// Package reply keeps the outcome of a go-redis command, and gives private
+// copies of it to other commands.
+package reply
+
+import (
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Reply is a value or redis.Nil. It never changes, so it is safe for concurrent use.
+type Reply struct {
+	Size    Size
+	value   any
+	kind    Kind
+	missing bool
+}
+
+// Take returns the outcome of cmd, which nobody else may hold. It reports false
+// for any error but redis.Nil.
+func Take(cmd redis.Cmder, err error) (Reply, bool) {
+	kind, missing := KindOf(cmd), errors.Is(err, redis.Nil)
+	if kind == None || err != nil && !missing {
+		return Reply{}, false
+	}
+	return Reply{Size: Measure(cmd), value: kinds[kind].value(cmd), kind: kind, missing: missing}, true
+}
+
+// Answer gives cmd, which must be of the same kind, its own copy of the value.
+// It returns what the hook has to return.
+func (r *Reply) Answer(cmd redis.Cmder) error {
+	kinds[r.kind].setCopy(cmd, r.value)
+	return r.Err()
+}
+
+// Err returns nil or redis.Nil.
+func (r *Reply) Err() error {
+	if r.missing {
+		return redis.Nil
+	}
+	return nil
+}
+
+// Text returns the value of a String reply, without a copy.
+func (r *Reply) Text() string { return r.value.(string) }
+
+// Element returns a String reply as it stands in the reply to MGET.
+func (r *Reply) Element() any {
+	if r.missing {
+		return nil
+	}
+	return r.value
+}
+
+// Elements returns the reply of cmd, if it is a list like that of MGET.
+func Elements(cmd redis.Cmder) []any {
+	switch cmd := cmd.(type) {
+	case *redis.SliceCmd:
+		return cmd.Val()
+	case *redis.Cmd:
+		elements, _ := cmd.Val().([]any)
+		return elements
+	}
+	return nil
+}
+
+// HoldsElements reports whether SetElements works on cmd.
+func HoldsElements(cmd redis.Cmder) bool {
+	kind := KindOf(cmd)
+	return kind == slice || kind == generic
+}
+
+// SetElements makes elements the reply of cmd.
+func SetElements(cmd redis.Cmder, elements []any) {
+	switch cmd := cmd.(type) {
+	case *redis.SliceCmd:
+		cmd.SetVal(elements)
+	case *redis.Cmd:
+		cmd.SetVal(elements)
+	}
+}

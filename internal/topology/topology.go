@@ -1,0 +1,214 @@
+// Package topology gives one view of the nodes behind a Client, a failover
+// client, a ClusterClient or a Ring.
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Topology is safe for concurrent use.
+type Topology struct {
+	single  *redis.Client
+	cluster *redis.ClusterClient
+	ring    *redis.Ring
+
+	loaded     atomic.Bool
+	lastDialed atomic.Pointer[string]
+
+	mu    sync.RWMutex
+	adopt func(*redis.Client)
+	known map[weak.Pointer[redis.Client]]struct{}
+}
+
+// New returns the topology of rdb, or an error for other kinds of client.
+func New(rdb redis.UniversalClient) (*Topology, error) {
+	t := &Topology{known: map[weak.Pointer[redis.Client]]struct{}{}}
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		t.single = rdb
+	case *redis.ClusterClient:
+		t.cluster = rdb
+	case *redis.Ring:
+		t.ring = rdb
+	}
+	if t.single == nil && !t.Sharded() {
+		return nil, fmt.Errorf("the client must be a non-nil *redis.Client, *redis.ClusterClient or *redis.Ring, not %T", rdb)
+	}
+	t.loaded.Store(t.cluster == nil)
+	return t, nil
+}
+
+// Sharded reports whether commands go on to node clients with hooks of their own.
+func (t *Topology) Sharded() bool { return t.cluster != nil || t.ring != nil }
+
+// Failover reports whether the client is a single one that Sentinel points at
+// its server.
+func (t *Topology) Failover() bool {
+	return t.single != nil && t.single.Options().Addr == "FailoverClient"
+}
+
+// DB returns the database that the client's connections start in.
+func (t *Topology) DB() int {
+	switch {
+	case t.single != nil:
+		return t.single.Options().DB
+	case t.ring != nil:
+		return t.ring.Options().DB
+	}
+	return 0
+}
+
+// Protocol returns the RESP version that the client asks for.
+func (t *Topology) Protocol() int {
+	var asked int
+	switch {
+	case t.single != nil:
+		asked = t.single.Options().Protocol
+	case t.ring != nil:
+		asked = t.ring.Options().Protocol
+	default:
+		asked = t.cluster.Options().Protocol
+	}
+	if asked == 2 {
+		return 2
+	}
+	return 3
+}
+
+// BuiltInCache reports whether go-redis's own client-side cache is configured.
+func (t *Topology) BuiltInCache() bool {
+	if t.single != nil {
+		return HasBuiltInCache(t.single)
+	}
+	return t.cluster != nil && t.cluster.Options().ClientSideCacheConfig != nil
+}
+
+// HasBuiltInCache is BuiltInCache for one node.
+func HasBuiltInCache(node *redis.Client) bool {
+	return node.Options().ClientSideCacheConfig != nil || node.Options().ClientSideCache != nil
+}
+
+// OnEveryNode has adopt called once for each node client of a sharded client:
+// for a new one before it is used, and for the others by Load or Primary.
+func (t *Topology) OnEveryNode(adopt func(*redis.Client)) {
+	t.mu.Lock()
+	t.adopt = adopt
+	t.mu.Unlock()
+	if t.cluster != nil {
+		t.cluster.OnNewNode(t.meet)
+	} else if t.ring != nil {
+		t.ring.OnNewNode(t.meet)
+		for _, node := range t.ring.GetShardClients() {
+			t.meet(node)
+		}
+	}
+}
+
+func (t *Topology) meet(node *redis.Client) {
+	id := weak.Make(node)
+	t.mu.RLock()
+	_, known := t.known[id]
+	t.mu.RUnlock()
+	if known {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, known = t.known[id]; known || t.adopt == nil {
+		return
+	}
+	for other := range t.known {
+		if other.Value() == nil {
+			delete(t.known, other)
+		}
+	}
+	t.known[id] = struct{}{}
+	t.adopt(node)
+}
+
+// Locate finds out where a failover client's server is, unless a dial has shown it.
+func (t *Topology) Locate(ctx context.Context) {
+	if !t.Failover() || t.lastDialed.Load() != nil {
+		return
+	}
+	opts := t.single.Options()
+	if conn, err := opts.Dialer(ctx, opts.Network, opts.Addr); err == nil {
+		t.lastDialed.CompareAndSwap(nil, new(conn.RemoteAddr().String()))
+		_ = conn.Close()
+	}
+}
+
+// Load asks a cluster for its nodes, until that has worked once.
+func (t *Topology) Load(ctx context.Context) {
+	if !t.loaded.Load() {
+		t.loaded.Store(nil == t.cluster.ForEachShard(ctx, func(_ context.Context, node *redis.Client) error {
+			t.meet(node)
+			return nil
+		}))
+	}
+}
+
+// Reload has a cluster client refresh its slots in the background.
+func (t *Topology) Reload(ctx context.Context) {
+	if t.cluster != nil {
+		t.cluster.ReloadState(ctx)
+	}
+}
+
+// Primary returns the node that the client takes for the owner of key. It does
+// not wait for the network.
+func (t *Topology) Primary(ctx context.Context, key string) (node *redis.Client, err error) {
+	switch {
+	case t.single != nil:
+		return t.single, nil
+	case t.ring != nil:
+		node, err = t.ring.GetShardClientForKey(key)
+	case !t.loaded.Load():
+		return nil, errors.New("the cluster's slots are not known yet")
+	default:
+		node, err = t.cluster.MasterForKey(ctx, key)
+	}
+	if err == nil {
+		t.meet(node)
+	}
+	return node, err
+}
+
+// Dialed notes where a failover client has just connected to.
+func (t *Topology) Dialed(remote string) { t.lastDialed.Store(&remote) }
+
+// Addr returns the address of a node.
+func (t *Topology) Addr(node *redis.Client) string {
+	if remote := t.lastDialed.Load(); remote != nil {
+		return *remote
+	}
+	return node.Options().Addr
+}
+
+// HashTag returns the bounds of the part of key that picks its shard.
+func HashTag(key string) (start, end int) {
+	if open := strings.IndexByte(key, '{'); open >= 0 {
+		if length := strings.IndexByte(key[open+1:], '}'); length > 0 {
+			return open + 1, open + 1 + length
+		}
+	}
+	return 0, len(key)
+}
+
+// Together reports whether two keys are on the same shard, whatever the layout.
+func (t *Topology) Together(a, b string) bool {
+	if !t.Sharded() {
+		return true
+	}
+	aStart, aEnd := HashTag(a)
+	bStart, bEnd := HashTag(b)
+	return a[aStart:aEnd] == b[bStart:bEnd]
+}

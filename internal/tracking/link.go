@@ -1,0 +1,238 @@
+package tracking
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	heartbeat  = 500 * time.Millisecond
+	maxSilence = 3 * heartbeat
+
+	firstRetry   = 25 * time.Millisecond
+	lastRetry    = time.Second
+	refusedRetry = 10 * time.Second
+)
+
+var errRedial = errors.New("the client has moved to another server or other credentials")
+
+// link is the tracking connection to one node. It is a raw RESP3 connection,
+// because go-redis reads no pushes while idle and drops that of a flush.
+type link struct {
+	tracker *Tracker
+	node    *redis.Client
+	stop    context.CancelFunc
+	wake    chan struct{}
+
+	// Guarded by tracker.mu.
+	state    State
+	watches  map[string]*Watch
+	unsent   []byte
+	awaiting []*registration // one for each command without a reply; nil for PING
+	hangUp   context.CancelCauseFunc
+	remote   string
+	idle     int // the number of Sweeps that found no watches
+}
+
+// registration is a PTTL on its way, which makes the server track the key.
+type registration struct {
+	watch *Watch
+	done  chan struct{}
+}
+
+func (l *link) run(ctx context.Context) {
+	retry := firstRetry
+	for {
+		started := time.Now()
+		err := l.connect(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(started) > lastRetry {
+			retry = firstRetry
+		}
+		state, pause := Down, retry
+		switch {
+		case errors.Is(err, errRefused):
+			state, pause = Refused, refusedRetry
+		case errors.Is(err, errReplica):
+			state = Replica
+		}
+		l.enter(state, err)
+		retry = min(2*retry, lastRetry)
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// connect returns why the connection ended.
+func (l *link) connect(ctx context.Context) error {
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+
+	opts := l.node.Options()
+	user, password, err := credentials(ctx, opts, func() { hangUp(errRedial) })
+	if err != nil {
+		return err
+	}
+	dialCtx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	conn, err := opts.Dialer(dialCtx, opts.Network, opts.Addr)
+	cancel()
+	if err != nil {
+		return err
+	}
+	writer.Go(func() {
+		<-ctx.Done()
+		_ = conn.Close()
+	})
+	l.tracker.mu.Lock()
+	l.hangUp, l.remote = hangUp, conn.RemoteAddr().String()
+	l.tracker.mu.Unlock()
+
+	r := bufio.NewReader(conn)
+	if err = handshake(conn, r, opts, user, password); err == nil {
+		l.enter(Up, nil)
+		writer.Go(func() { hangUp(l.write(ctx, conn)) })
+		err = l.read(conn, r)
+	}
+	hangUp(err)
+	return context.Cause(ctx)
+}
+
+func (l *link) enter(state State, cause error) {
+	l.tracker.mu.Lock()
+	changed := l.state != state
+	l.reset(state)
+	l.tracker.mu.Unlock()
+	if changed {
+		l.tracker.events.StateChanged(l.node, state, cause)
+	}
+}
+
+// reset forgets all that the last connection had registered.
+func (l *link) reset(state State) {
+	if l.state == Stopped {
+		return
+	}
+	for _, r := range l.awaiting {
+		if r != nil {
+			close(r.done)
+		}
+	}
+	l.state, l.unsent, l.awaiting = state, nil, nil
+	for _, w := range l.watches {
+		w.disarm()
+		if state == Up {
+			l.register(w)
+		}
+	}
+}
+
+func (l *link) register(w *Watch) {
+	w.pending = &registration{watch: w, done: make(chan struct{})}
+	l.awaiting = append(l.awaiting, w.pending)
+	l.unsent = appendCommand(l.unsent, "PTTL", w.Key)
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *link) write(ctx context.Context, conn net.Conn) error {
+	if err := conn.SetWriteDeadline(time.Time{}); err != nil {
+		return err
+	}
+	beat := time.NewTicker(heartbeat)
+	defer beat.Stop()
+	for {
+		ping := false
+		select {
+		case <-l.wake:
+		case <-beat.C:
+			ping = true
+		case <-ctx.Done():
+			return nil
+		}
+		l.tracker.mu.Lock()
+		if ping {
+			l.awaiting, l.unsent = append(l.awaiting, nil), appendCommand(l.unsent, "PING")
+		}
+		unsent := l.unsent
+		l.unsent = nil
+		l.tracker.mu.Unlock()
+		if _, err := conn.Write(unsent); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *link) read(conn net.Conn, r *bufio.Reader) error {
+	for {
+		if err := conn.SetReadDeadline(time.Now().Add(maxSilence)); err != nil {
+			return err
+		}
+		m, err := readMessage(r)
+		switch {
+		case err != nil:
+			return err
+		case m.kind == '>':
+			l.pushed(m.items)
+		case !l.answered(m):
+			return errors.New("the server sent a reply to no command")
+		case m.failed() && strings.HasPrefix(m.text, "MOVED "):
+			l.tracker.events.Moved()
+		}
+	}
+}
+
+func (l *link) pushed(push []message) {
+	if len(push) != 2 || push[0].text != "invalidate" {
+		return
+	}
+	l.tracker.mu.Lock()
+	defer l.tracker.mu.Unlock()
+	if flushed := push[1].kind == '_'; flushed {
+		for _, w := range l.watches {
+			w.fire()
+		}
+	}
+	for _, key := range push[1].items {
+		if w := l.watches[key.text]; w != nil {
+			w.fire()
+		}
+	}
+}
+
+func (l *link) answered(m message) bool {
+	l.tracker.mu.Lock()
+	defer l.tracker.mu.Unlock()
+	if len(l.awaiting) == 0 {
+		return false
+	}
+	r := l.awaiting[0]
+	l.awaiting = l.awaiting[1:]
+	if r == nil {
+		return true
+	}
+	if w := r.watch; w.pending == r {
+		w.pending, w.armed = nil, !m.failed()
+		if w.armed {
+			w.Listener.Armed()
+		}
+	}
+	close(r.done)
+	return true
+}
