@@ -1,0 +1,90 @@
+package hotkey
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/command"
+)
+
+// chain is the hook's place in one client's chain for single commands.
+type chain struct {
+	hook  *Hook
+	next  redis.ProcessHook
+	first bool
+}
+
+type freshKey struct{}
+
+// Fresh returns a context under which every read goes to the server by itself.
+// Use it for a read that a lock guards, or that decides a write.
+func Fresh(ctx context.Context) context.Context {
+	return context.WithValue(ctx, freshKey{}, true)
+}
+
+// servable leaves a cancelled context to go-redis, which knows what to return.
+func servable(ctx context.Context) bool {
+	return ctx.Err() == nil && ctx.Value(freshKey{}) == nil
+}
+
+// modeOf returns what the hook does on a chain.
+func (h *Hook) modeOf(firstChain bool) int32 {
+	mode := h.mode.Load()
+	if firstChain || mode == closed {
+		return mode
+	}
+	return counting
+}
+
+func (c *chain) process(ctx context.Context, cmd redis.Cmder) error {
+	h, r := c.hook, parse(cmd)
+	if r.spec == command.Ping && c.caughtProbe(ctx, cmd) {
+		return nil
+	}
+	mode := h.modeOf(c.first)
+	switch {
+	case mode == closed:
+		return c.next(ctx, cmd)
+	case mode == serving && r.spec.Is(command.Repeatable) && r.keys.Len() > 0:
+		return c.read(ctx, &r)
+	case c.first && r.spec.Is(command.Stateful) && h.leavesState(&r):
+		h.stopServing(connectionState)
+	}
+
+	var now moment
+	h.count(&r, &now)
+	if r.known && mode == counting {
+		h.probeSoon(ctx)
+	}
+	if r.hot != nil {
+		if mode == rehearsing {
+			defer h.rehearse(ctx, &r, &now)()
+		} else if mode == serving && !h.admit(&r) {
+			h.settle(&r, refused, &now)
+			return ErrLimited
+		}
+		r.hot.blameRead(&r, notRepeatable, !c.first)
+	}
+	err := c.send(ctx, &r)
+	h.invalidateFor(&r, false)
+	h.settle(&r, fromRedis, new(moment))
+	return err
+}
+
+func (c *chain) send(ctx context.Context, r *request) error {
+	if r.known {
+		ctx = c.hook.marked(ctx, r)
+	}
+	return c.next(ctx, r.cmd)
+}
+
+// leavesState reports whether a connection would answer reads differently after
+// the command. In a pool, any later read may get that connection.
+func (h *Hook) leavesState(r *request) bool {
+	if r.spec == command.Select && len(r.args) == 2 {
+		return command.Text(r.args[1]) != strconv.Itoa(h.topology.DB())
+	}
+	return r.spec == command.Multi || r.spec == command.Watch
+}

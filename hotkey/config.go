@@ -1,0 +1,105 @@
+package hotkey
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+	"unicode/utf8"
+)
+
+const (
+	defaultThreshold     = 100
+	defaultByteThreshold = 10 << 20
+
+	minWindow  = 10 * time.Millisecond
+	maxWindow  = time.Minute
+	maxMaxKeys = 1 << 20
+)
+
+// Config configures a Hook. In every field, zero means the default.
+type Config struct {
+	// Name is the "client" label of the metrics. The default is "default".
+	Name string
+	// Rules say how to treat keys; the first match wins. A key that matches none
+	// is detected, and its reads are shared.
+	Rules []Rule
+
+	// Threshold is the requests a second, from this process, that make a key
+	// hot. The default is 100.
+	Threshold float64
+	// ByteThreshold is the bytes a second that make a key hot. The default is 10 MiB.
+	ByteThreshold float64
+	// Window is the span over which rates are taken, from 10 ms to a minute. The
+	// default is a second.
+	Window time.Duration
+
+	// MaxKeys is how many keys can be hot at once; the hottest stay. The default
+	// is 4,096.
+	MaxKeys int
+	// CacheBytes is the budget of the local cache. The default is 64 MiB.
+	CacheBytes int64
+	// MetricKeys is how many keys get series of their own. The default is 20, and
+	// a negative number means none.
+	MetricKeys int
+
+	// Fleet adds up the traffic of several processes. The default is off.
+	Fleet *Fleet
+	// ObserveOnly starts the Hook as after SetObserveOnly(true).
+	ObserveOnly bool
+
+	// OnEvent is told when a key turns hot or cools. Calls come in order, on one
+	// goroutine. If it falls far behind, events are dropped; a panic is recovered.
+	OnEvent func(Event)
+	// Logger gets the events, and the reasons why the Hook is not serving.
+	Logger *slog.Logger
+}
+
+// Fleet makes a key hot in all processes when their traffic together makes it
+// so. The processes count in Redis, under keys that start with "heatsink:".
+type Fleet struct {
+	// Name is the same in all processes of the fleet: up to 64 letters, digits,
+	// dots, dashes and underscores. It is required.
+	Name string
+	// Threshold is the fleet's requests a second that make a key hot. The
+	// default is 5,000.
+	Threshold float64
+}
+
+// withDefaults checks all fields but Rules.
+func (c Config) withDefaults() (Config, error) {
+	c.Name = cmp.Or(c.Name, "default")
+	c.Threshold = cmp.Or(c.Threshold, defaultThreshold)
+	c.ByteThreshold = cmp.Or(c.ByteThreshold, defaultByteThreshold)
+	c.Window = cmp.Or(c.Window, time.Second)
+	c.MaxKeys = cmp.Or(c.MaxKeys, 4096)
+	c.CacheBytes = cmp.Or(c.CacheBytes, 64<<20)
+	c.MetricKeys = max(cmp.Or(c.MetricKeys, 20), 0)
+	err := errors.Join(
+		expect(utf8.ValidString(c.Name), "Name must be UTF-8"),
+		checkRate("Threshold", c.Threshold),
+		checkRate("ByteThreshold", c.ByteThreshold),
+		expect(minWindow <= c.Window && c.Window <= maxWindow, "Window must be from %v to %v, not %v", minWindow, maxWindow, c.Window),
+		expect(0 < c.MaxKeys && c.MaxKeys <= maxMaxKeys, "MaxKeys must be from 1 to %d, not %d", maxMaxKeys, c.MaxKeys),
+		expect(c.CacheBytes > 0, "CacheBytes must not be negative"),
+	)
+	if c.Fleet != nil {
+		c.Fleet = &Fleet{Name: c.Fleet.Name, Threshold: cmp.Or(c.Fleet.Threshold, 5000)}
+		err = errors.Join(err, checkRate("Fleet.Threshold", c.Fleet.Threshold),
+			expect(fleetName.MatchString(c.Fleet.Name), "Fleet.Name must be 1 to 64 letters, digits, dots, dashes and underscores"))
+	}
+	return c, err
+}
+
+func expect(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+func checkRate(field string, rate float64) error {
+	return expect(rate >= 0 && !math.IsInf(rate, 0), "%s must be a finite number and not negative, not %v", field, rate)
+}

@@ -1,0 +1,44 @@
+package hotkey
+
+import (
+	"math"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/heatsink/heatsink/internal/redistest"
+)
+
+func TestABadConfigNamesTheField(t *testing.T) {
+	rdb := redistest.Start(t).Client(t)
+	second := func(r Rule) Config { return Config{Rules: []Rule{{Match: "ok"}, r}} }
+	for want, cfg := range map[string]Config{
+		"Threshold must":                        {Threshold: math.NaN()},
+		"ByteThreshold must":                    {ByteThreshold: -1},
+		"Window must":                           {Window: 1},
+		"MaxKeys must":                          {MaxKeys: -1},
+		"CacheBytes must":                       {CacheBytes: -1},
+		"Name must":                             {Name: "\xff"},
+		"Fleet.Name must":                       {Fleet: &Fleet{Name: "{a}"}},
+		"Fleet.Threshold must":                  {Fleet: &Fleet{Name: "a", Threshold: math.Inf(1)}},
+		"Rules[1]: set either":                  second(Rule{}),
+		"Match or Regexp":                       second(Rule{Match: "a", Regexp: regexp.MustCompile("a")}),
+		"Rules[1]: MaxStale must":               second(Rule{Match: "a", MaxStale: -1}),
+		"Rules[1]: Limit must":                  second(Rule{Match: "a", Limit: -1}),
+		"Rules[1]: Ignore excludes":             second(Rule{Match: "a", Ignore: true, MaxStale: 1}),
+		"Rules[1]: StaleIfError needs MaxStale": second(Rule{Match: "a", StaleIfError: 1}),
+		"Rules[1]: Replicas needs a MaxStale":   second(Rule{Match: "a", Replicas: 1}),
+		"Replicas needs a ClusterClient":        second(Rule{Match: "a", Replicas: 1, MaxStale: time.Second}),
+		"Rules[1]: SkipLocal needs Replicas":    second(Rule{Match: "a", SkipLocal: true, MaxStale: time.Second}),
+	} {
+		_, err := New(rdb, cfg)
+		assert.ErrorContains(t, err, want)
+	}
+	for _, client := range []redis.UniversalClient{nil, (*redis.Client)(nil), struct{ *redis.Client }{rdb}} {
+		_, err := New(client, Config{})
+		assert.ErrorContains(t, err, "the client must be")
+	}
+}

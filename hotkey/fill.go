@@ -1,0 +1,229 @@
+package hotkey
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/replica"
+	"github.com/heatsink/heatsink/internal/reply"
+	"github.com/heatsink/heatsink/internal/sharedread"
+	"github.com/heatsink/heatsink/internal/tracking"
+	"github.com/heatsink/heatsink/localcache"
+)
+
+const (
+	// A variant has one fill at a time, unless that takes so long that its
+	// connection may be dead.
+	fillOverdue     = time.Second
+	maxFillsAtOnce  = 3
+	firstFillPause  = 50 * time.Millisecond
+	maxFillPause    = time.Second
+	entryOverhead   = 400 // bytes of bookkeeping, ours and ristretto's
+	refreshFraction = 5   // an entry is refreshed in the last fifth of MaxStale
+)
+
+var (
+	errNoRoom    = errors.New("no room in the local cache")
+	errTooSlow   = errors.New("the fetch took longer than the entry would live")
+	errNoPrimary = errors.New("the client reaches no primary")
+)
+
+// fill is one attempt to put a variant's reply into the cache. It runs on a
+// goroutine of its own, with the hook's context.
+type fill struct {
+	started     time.Duration
+	afterOutage bool // the one before it found Redis down
+	done        chan struct{}
+	finished    atomic.Bool
+
+	// Set before finished.
+	failures int // in a row
+	outage   bool
+	retryAt  time.Duration
+}
+
+// failing reports whether StaleIfError applies.
+func (f *fill) failing(now time.Duration) bool {
+	if f.finished.Load() {
+		return f.outage
+	}
+	return f.afterOutage || now-f.started >= slowAfter
+}
+
+// startFill starts a fill if one is due. It returns the latest, or nil if the
+// key is not to be cached.
+func (h *Hook) startFill(v *variant, now time.Duration) (latest *fill, started bool) {
+	if v.key.writeHeavy.Load() {
+		v.key.blame(writtenTooOften)
+		return nil, false
+	}
+	old, afterOutage, failures := v.fill.Load(), false, 0
+	switch {
+	case old == nil:
+	case old.finished.Load():
+		if now < old.retryAt {
+			return old, false
+		}
+		afterOutage, failures = old.outage && now < old.retryAt+fillOverdue, old.failures
+	case now < old.started+fillOverdue || v.filling.Load() >= maxFillsAtOnce:
+		return old, false
+	default:
+		afterOutage = true
+	}
+	f := &fill{started: now, afterOutage: afterOutage, failures: failures, done: make(chan struct{})}
+	if !v.fill.CompareAndSwap(old, f) {
+		return v.fill.Load(), false
+	}
+	v.filling.Add(1)
+	go func() {
+		f.finish(v.key, h.runFill(v))
+		v.filling.Add(-1)
+	}()
+	return f, true
+}
+
+func (f *fill) finish(k *hotKey, err error) {
+	f.outage = isOutage(err)
+	if f.failures++; err == nil {
+		f.failures = 0
+	} else if f.retryAt = clock.Now() + firstFillPause; !f.outage {
+		f.retryAt += min(firstFillPause<<min(f.failures-1, 10), maxFillPause) - firstFillPause
+	}
+	k.blameFill(err)
+	f.finished.Store(true)
+	close(f.done)
+}
+
+func (h *Hook) runFill(v *variant) error {
+	k, cache := v.key, h.cache.Load()
+	node, err := h.primary(k.name)
+	if err != nil {
+		return err
+	}
+	ticket, sent, err := h.beginTracked(k, node)
+	if err != nil {
+		return err
+	}
+	// Read after the ticket: a later change of rule voids it.
+	r := k.rule.Load()
+	if !r.local() {
+		return nil
+	}
+	h.stats.fills.Add(1)
+	k.charge()
+	got := h.readCopy(h.ctx, v, true)
+	if got == nil || got.Fresh < r.MaxStale/4 {
+		got = &replica.Copy{Fresh: r.MaxStale}
+		if got.Reply, got.TTL, err = h.readKey(v); err != nil {
+			if !isOutage(err) {
+				cache.Drop(&v.slot) // StaleIfError must not cover a refusal
+			}
+			return err
+		}
+	}
+
+	e := &entry{
+		Value: cached{Reply: got.Reply, refreshAt: replica.Forever}, Ticket: ticket,
+		FreshUntil: sent + min(got.Fresh, got.TTL), StaleUntil: sent + min(got.Fresh+r.StaleIfError, got.TTL),
+	}
+	if got.Fresh < got.TTL {
+		e.Value.refreshAt = e.FreshUntil - r.MaxStale/refreshFraction
+	}
+	k.filled.Store(true)
+	stored := cache.Put(&v.slot, e, int64(got.Reply.Size.Memory()+2*len(v.signature)+len(k.name)+entryOverhead))
+	switch {
+	case v.dropped.Load() || k.retired.Load():
+		cache.Drop(&v.slot)
+	case !stored:
+		return errNoRoom
+	case clock.Now() >= e.FreshUntil:
+		return errTooSlow
+	}
+	return nil
+}
+
+// beginTracked returns a ticket that the key's next change will void, as far as
+// tracking is up. The ticket comes first: if the watch fires after that, or is
+// armed only later, either voids it.
+func (h *Hook) beginTracked(k *hotKey, node *redis.Client) (ticket localcache.Ticket, sent time.Duration, err error) {
+	for waited := false; ; waited = true {
+		sent = clock.Now()
+		ticket = k.coherence.Begin(sent)
+		if k.coherence.Changing() {
+			return ticket, sent, nil // it is voided in a moment anyway
+		}
+		arming, state := h.tracker.Arm(&k.watch, node)
+		if state == tracking.Replica {
+			return ticket, sent, errNoPrimary
+		}
+		if arming == nil || waited {
+			return ticket, sent, nil
+		}
+		await(h.ctx, arming, sharedread.Patience/2)
+	}
+}
+
+// readKey reads the key itself, from its primary, with its TTL.
+func (h *Hook) readKey(v *variant) (reply.Reply, time.Duration, error) {
+	node, err := h.primary(v.key.name)
+	if err != nil {
+		return reply.Reply{}, 0, err
+	}
+	for wasMissing := false; ; wasMissing = true {
+		// The TTL is read second, so that it cannot be that of an older value.
+		read, pttl := v.kind.NewCmd(h.ctx, slices.Clone(v.args)...), redis.NewIntCmd(h.ctx, "pttl", v.key.name)
+		h.sendPipeline(node, read, pttl)
+		value, ok := reply.Take(read, read.Err())
+		if err = pttl.Err(); !ok {
+			err = read.Err()
+		}
+		switch ttl := pttl.Val(); {
+		case err != nil:
+			h.nodeFailed(node, err)
+			return value, 0, err
+		case ttl >= 0:
+			return value, time.Duration(min(ttl, replica.Forever.Milliseconds())) * time.Millisecond, nil
+		case ttl == -1 || wasMissing || v.args[0] == "get" && value.Err() != nil:
+			return value, replica.Forever, nil
+		}
+		// The key may have expired between the two. It is missing now, so read again.
+	}
+}
+
+// sendPipeline leaves the outcome in the commands.
+func (h *Hook) sendPipeline(node *redis.Client, cmds ...redis.Cmder) {
+	var err error
+	if h.topology.Sharded() {
+		pipe := node.Pipeline()
+		_ = pipe.BatchProcess(h.ctx, cmds...)
+		_, err = pipe.Exec(h.ctx)
+	} else {
+		err = h.firstPipeline.Load().next(h.ctx, cmds)
+	}
+	// A hook on a node can fail a pipeline without touching its commands.
+	if err != nil && firstError(cmds) == nil {
+		for _, cmd := range cmds {
+			cmd.SetErr(err)
+		}
+	}
+}
+
+// readCopy returns nil unless a copy on another shard answers. v may be nil.
+func (h *Hook) readCopy(ctx context.Context, v *variant, timed bool) *replica.Copy {
+	if v == nil {
+		return nil
+	}
+	// After MaxStale, no copy is left from before the key was unsettled.
+	r := v.key.rule.Load()
+	if r.Replicas == 0 || v.key.retired.Load() || clock.Now() < time.Duration(v.key.unsettledAt.Load())+r.MaxStale {
+		return nil
+	}
+	read := replica.Read{Key: v.key.name, Signature: v.signature, Kind: v.kind, MaxStale: r.MaxStale, Copies: r.Replicas}
+	return h.copies.Get(ctx, &v.placement, read, timed, func() (reply.Reply, time.Duration, error) { return h.readKey(v) })
+}

@@ -1,0 +1,104 @@
+package hotkey
+
+import (
+	"context"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/sharedread"
+)
+
+const (
+	// changeInterval is how often, at most, others' changes cause a refetch.
+	changeInterval = 50 * time.Millisecond
+	// slowAfter is when a fill counts as an outage, for StaleIfError.
+	slowAfter = 100 * time.Millisecond
+	// fillsToAwait allows for a fill that a write had voided before the caller came.
+	fillsToAwait = 2
+)
+
+// freshEntry returns v's entry if it may be served, and has it refreshed
+// shortly before it dies. v may be nil.
+func (h *Hook) freshEntry(k *hotKey, v *variant, now time.Duration) *entry {
+	if v == nil {
+		return nil
+	}
+	e := v.slot.Get(&k.coherence, now)
+	if e != nil && now >= e.Value.refreshAt {
+		h.startFill(v, now)
+	}
+	return e
+}
+
+// tryEntry answers from memory without waiting. If it cannot, it returns the
+// fill that might, and whether this call started it.
+func (h *Hook) tryEntry(k *hotKey, v *variant, now *moment) (e *entry, from source, f *fill, started bool) {
+	if v == nil || !k.rule.Load().local() {
+		return nil, fromRedis, nil, false
+	}
+	if e = h.freshEntry(k, v, now.get()); e != nil {
+		return e, fromLocal, nil, false
+	}
+	if f, started = h.startFill(v, now.get()); f != nil && f.failing(now.get()) {
+		e = staleEntry(v, now.get())
+	}
+	return e, fromStale, f, started
+}
+
+func staleEntry(v *variant, now time.Duration) *entry {
+	if v.key.rule.Load().StaleIfError == 0 {
+		return nil
+	}
+	return v.slot.Stale(&v.key.coherence, now)
+}
+
+// awaitEntry is tryEntry that gives a fill a moment to finish. The wait counts
+// from the start of the fill, so one that hangs delays only those who came first.
+func (h *Hook) awaitEntry(ctx context.Context, k *hotKey, v *variant, now *moment) (*entry, source) {
+	paid := false
+	for waits := 0; ; waits++ {
+		e, from, f, started := h.tryEntry(k, v, now)
+		if e != nil && from == fromLocal && paid {
+			return e, fromRedis
+		}
+		if e != nil || f == nil || waits == fillsToAwait {
+			return e, from
+		}
+		patience := sharedread.Patience
+		if staleEntry(v, now.get()) != nil {
+			patience = slowAfter
+		}
+		wait := f.started + patience - now.get()
+		if wait <= 0 || f.finished.Load() && f.failures > 0 && !f.outage {
+			return nil, fromRedis
+		}
+		if !await(ctx, f.done, wait) {
+			return nil, fromRedis
+		}
+		*now, paid = 0, paid || started
+	}
+}
+
+// await waits for done, but no longer than limit. It reports false if ctx ended.
+func await(ctx context.Context, done <-chan struct{}, limit time.Duration) bool {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-done:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// countAnswer counts a read that an entry answered.
+func (h *Hook) countAnswer(k *hotKey, e *entry, from source, now *moment) {
+	if from == fromLocal {
+		k.hits.Add(1, e.Value.Size.Bytes)
+		return
+	}
+	h.stats.requests[from].Add(1, 0)
+	k.add(now.get(), outcome(from, e.Value.Size.Bytes).Plus(traffic{reads: 1}))
+	if h.fleet != nil {
+		h.fleet.AddMany(k.name, 1)
+	}
+}

@@ -1,0 +1,327 @@
+package hotkey
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/redistest"
+)
+
+// staleRig has "k" cached as "old" while the server holds "new".
+func staleRig(t *testing.T, keys ...string) *rig {
+	t.Helper()
+	r := newRig(t, cacheAll(), noTracking...)
+	for _, key := range append(keys, "k") {
+		r.setOutside(key, "old")
+		r.cached(key)
+		r.setOutside(key, "new")
+	}
+	require.Equal(t, "old", r.get("k"))
+	return r
+}
+
+func TestEveryTypeAndMissingKeysAreAnsweredFromMemory(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cacheAll())
+	r.outside.HSet(bg, "h", "f", "v")
+	r.outside.RPush(bg, "l", "v")
+	r.outside.SAdd(bg, "s", "v")
+	r.outside.ZAdd(bg, "z", redis.Z{Member: "v"})
+	r.heat("h", "l", "s", "z", "missing")
+	for _, args := range [][]any{
+		{"hget", "h", "f"}, {"hgetall", "h"}, {"lrange", "l", 0, -1}, {"sismember", "s", "v"},
+		{"zrange", "z", 0, 9}, {"get", "missing"}, {"hgetall", "missing"},
+	} {
+		r.await("the read stays away from Redis", func() bool {
+			before := r.calls(args[0].(string))
+			for range 10 {
+				r.rdb.Do(bg, args...)
+			}
+			return r.calls(args[0].(string)) == before
+		})
+	}
+	before := r.calls("srandmember")
+	for range 10 {
+		r.rdb.SRandMember(bg, "s")
+	}
+	assert.Equal(t, before+10, r.calls("srandmember"), "it is read-only, but not repeatable")
+}
+
+func TestTransactionsAndFreshReadsSeeTheServer(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t)
+	rdb := r.rdb.(*redis.Client)
+	inPipeline := func(ctx context.Context, p redis.Pipeliner) string {
+		get := p.Get(bg, "k")
+		_, err := p.Exec(ctx)
+		require.NoError(t, err)
+		return get.Val()
+	}
+	direct, err := r.Get(Fresh(bg), "k")
+	require.NoError(t, err)
+	assert.Equal(t, "new", direct)
+	assert.Equal(t, "new", rdb.Get(Fresh(bg), "k").Val())
+	assert.Equal(t, []any{"new"}, rdb.MGet(Fresh(bg), "k").Val())
+	assert.Equal(t, "new", inPipeline(Fresh(bg), rdb.Pipeline()))
+	assert.Equal(t, "new", inPipeline(bg, rdb.TxPipeline()))
+	assert.Equal(t, "new", rdb.WithTimeout(time.Minute).Get(bg, "k").Val())
+	conn := redistest.Closing(t, rdb.Conn())
+	assert.Equal(t, "new", conn.Get(bg, "k").Val())
+	assert.Equal(t, "new", inPipeline(bg, conn.Pipeline()))
+	require.NoError(t, rdb.Watch(bg, func(tx *redis.Tx) error {
+		assert.Equal(t, "new", tx.Get(bg, "k").Val())
+		assert.Equal(t, "new", inPipeline(bg, tx.Pipeline()))
+		return nil
+	}, "other"))
+	assert.Equal(t, "old", inPipeline(bg, rdb.Pipeline()), "it was cached all along")
+}
+
+func TestAFreshReadThatIsQueuedInAPipelineSeesTheServer(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t)
+	pipe := r.rdb.Pipeline()
+	get, mget := pipe.Get(Fresh(bg), "k"), pipe.MGet(Fresh(bg), "k")
+	_, err := pipe.Exec(bg)
+	require.NoError(t, err)
+	assert.Equal(t, "new", get.Val())
+	assert.Equal(t, []any{"new"}, mget.Val())
+}
+
+func TestPipelinesAndMGetSendOnlyWhatMemoryLacks(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t, "a", "b")
+	r.cached("missing")
+	r.setOutside("cold", "c")
+	assert.Equal(t, []any{"c", "old", nil, "old"}, r.rdb.MGet(bg, "cold", "a", "missing", "b").Val())
+	mgets := r.calls("mget")
+	assert.Equal(t, []any{"old", "old"}, r.rdb.MGet(bg, "a", "b").Val())
+	assert.Equal(t, mgets, r.calls("mget"))
+
+	pipe := r.rdb.Pipeline()
+	before, missing, wrongType := pipe.Get(bg, "a"), pipe.Get(bg, "missing"), pipe.LLen(bg, "cold")
+	pipe.Set(bg, "a", "mine", 0)
+	after, mixed := pipe.Get(bg, "a"), pipe.MGet(bg, "b", "a", "cold")
+	pipe.Eval(bg, "return redis.call('set', 'b', 'undeclared')", nil)
+	fenced := pipe.Get(bg, "b")
+	_, err := pipe.Exec(bg)
+	assert.Equal(t, redis.Nil, err, "the first error, in the caller's order")
+	assert.Equal(t, redis.Nil, missing.Err())
+	require.ErrorContains(t, wrongType.Err(), "WRONGTYPE")
+	assert.Equal(t, []string{"old", "mine", "undeclared"}, []string{before.Val(), after.Val(), fenced.Val()})
+	assert.Equal(t, []any{"old", "mine", "c"}, mixed.Val())
+}
+
+func TestAPipelineThatSelectsAnotherDatabaseReadsThere(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t)
+	pipe := r.rdb.Pipeline()
+	pipe.Select(bg, 1)
+	elsewhere := pipe.Get(bg, "k")
+	pipe.Select(bg, 0)
+	_, _ = pipe.Exec(bg)
+	assert.Equal(t, redis.Nil, elsewhere.Err())
+	assert.Equal(t, "old", r.get("k"), "it selected its own database again")
+}
+
+func TestAReplyIsTheCallersOwn(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t)
+	b, err := r.rdb.Get(bg, "k").Bytes()
+	require.NoError(t, err)
+	clear(b)
+	clear(r.rdb.MGet(bg, "k").Val())
+	assert.Equal(t, "old", r.get("k"))
+
+	r.outside.HSet(bg, "h", "f", "v")
+	r.heat("h")
+	for range 20 {
+		fields := r.rdb.HGetAll(bg, "h").Val()
+		require.Equal(t, map[string]string{"f": "v"}, fields)
+		clear(fields)
+	}
+}
+
+func TestAKeyPassedAsBytesIsNotKept(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cacheAll())
+	r.setOutside("aaa", "v")
+	key := []byte("aaa")
+	r.await("the key is cached", func() bool {
+		for range 50 {
+			r.rdb.Do(bg, "get", key)
+		}
+		return r.metric("requests_total", "local") > 0
+	})
+	copy(key, "bbb")
+	assert.Equal(t, redis.Nil, r.rdb.Do(bg, "get", key).Err())
+	assert.Equal(t, "aaa", r.Hot()[0].Name)
+}
+
+func TestACancelledContextOrClosedClientGetsNoLocalAnswer(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t)
+	ctx, cancel := context.WithCancel(bg)
+	cancel()
+	require.ErrorIs(t, r.rdb.Get(ctx, "k").Err(), context.Canceled)
+	_, err := r.Get(ctx, "k")
+	require.ErrorIs(t, err, context.Canceled)
+
+	require.NoError(t, r.rdb.Close())
+	r.await("reads fail", func() bool { return r.rdb.Get(bg, "k").Err() != nil })
+	require.ErrorIs(t, r.rdb.Get(bg, "k").Err(), redis.ErrClosed)
+}
+
+func TestOthersWritesAreVisibleWithinMaxStaleWithoutTracking(t *testing.T) {
+	t.Parallel()
+	const maxStale = 150 * time.Millisecond
+	r := newRig(t, Config{Rules: []Rule{{Match: "*", MaxStale: maxStale}}}, noTracking...)
+	r.cached("k")
+	assert.Equal(t, 1.0, r.metric("tracking_links", "refused"))
+	for i := range 5 {
+		want := strconv.Itoa(i)
+		r.setOutside("k", want)
+		r.awaitWithin(maxStale, func() bool { return r.get("k") == want })
+	}
+}
+
+// awaitWithin fails if a call of done that starts after limit reports false.
+func (r *rig) awaitWithin(limit time.Duration, done func() bool) {
+	r.t.Helper()
+	deadline := clock.Now() + limit
+	r.await("the change is visible", func() bool {
+		late, ok := clock.Now()-deadline, done()
+		require.True(r.t, ok || late < 0, "stale for %v too long", late)
+		return ok
+	})
+}
+
+func TestAnEntrysAgeCountsFromWhenItsFetchWasSent(t *testing.T) {
+	t.Parallel()
+	const maxStale = 300 * time.Millisecond
+	r := newRig(t, Config{Rules: []Rule{{Match: "*", MaxStale: maxStale}}}, noTracking...)
+	r.heat("k")
+	slow := r.wire.holdReply(t, "pttl")
+	r.get("k")
+	<-slow.caught
+	r.setOutside("k", "new")
+	written := clock.Now()
+	r.await("MaxStale has passed", func() bool { return clock.Now() > written+maxStale })
+	slow.release()
+	<-r.hotKey("k").find(getSignature).fill.Load().done
+	assert.Equal(t, "new", r.get("k"))
+}
+
+func TestNoKeyOutlivesItsTTL(t *testing.T) {
+	t.Parallel()
+	const ttl = 500 * time.Millisecond
+	r := newRig(t, cacheAll(), noTracking...)
+	r.cached("warm-up")
+	r.heat("k")
+	require.NoError(t, r.outside.Set(bg, "k", "v", ttl).Err())
+	r.awaitWithin(ttl+2*time.Millisecond, func() bool { return r.get("k") == "" })
+}
+
+func TestAKeyThatExpiresBetweenItsReadAndItsTTLIsNotKept(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cacheAll(), noTracking...)
+	r.outside.HSet(bg, "k", "f", "v")
+	r.heat("k")
+	first := r.firstPipeline.Load()
+	expiring := func(ctx context.Context, cmds []redis.Cmder) error {
+		_ = first.next(ctx, cmds[:1])
+		r.outside.Del(bg, "k")
+		return first.next(ctx, cmds[1:])
+	}
+	r.firstPipeline.Store(&pipelineChain{next: expiring})
+	r.await("an entry is stored", func() bool {
+		r.rdb.HLen(bg, "k")
+		return r.metric("requests_total", "local") > 0
+	})
+	assert.Zero(t, r.rdb.HLen(bg, "k").Val())
+}
+
+func TestEntriesAreRefreshedBeforeTheyDie(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t)
+	k := r.hotKey("k")
+	v := k.find(getSignature)
+	e := v.slot.Get(&k.coherence, clock.Now())
+	require.Same(t, e, r.freshEntry(k, v, e.Value.refreshAt-1))
+	require.True(t, v.fill.Load().finished.Load())
+
+	gets, slow := r.calls("get"), r.wire.holdReply(t, "get")
+	for range 10 {
+		require.Same(t, e, r.freshEntry(k, v, e.Value.refreshAt), "the old entry serves meanwhile")
+	}
+	slow.release()
+	<-v.fill.Load().done
+	assert.Equal(t, "new", r.get("k"))
+	assert.Equal(t, gets+1, r.calls("get"))
+	assert.Less(t, e.Value.refreshAt, e.FreshUntil)
+}
+
+func TestTheCacheKeepsToItsBudgetAndLimits(t *testing.T) {
+	t.Parallel()
+	cfg := cacheAll()
+	cfg.CacheBytes = 100 << 10
+	r := newRig(t, cfg)
+	value, long := strings.Repeat("v", 10<<10), strings.Repeat("k", maxKeyBytes+1)
+	for i := range 40 {
+		key := strconv.Itoa(i)
+		r.setOutside(key, value)
+		r.heat(key)
+		require.Equal(t, value, r.get(key))
+	}
+	r.await("entries are evicted", func() bool { return r.metric("local_evictions_total") > 0 })
+	r.await("the budget holds", func() bool { return r.metric("local_bytes") <= float64(cfg.CacheBytes) })
+
+	r.heat("h")
+	for i := range 3 * maxVariants {
+		r.rdb.HGet(bg, "h", strconv.Itoa(i))
+		require.LessOrEqual(t, len(r.hotKey("h").allVariants()), maxVariants)
+	}
+	assert.Zero(t, r.hotKey("h").allVariants()[0].fill.Load(), "a one-off read causes no fill")
+
+	gets, hgets := r.calls("get"), r.calls("hget")
+	for range 300 {
+		r.get(long)
+		r.rdb.HGet(bg, "0", long)
+	}
+	assert.Equal(t, []int{gets + 300, hgets + 300}, []int{r.calls("get"), r.calls("hget")})
+}
+
+func TestCoolingFreesEntries(t *testing.T) {
+	t.Parallel()
+	cfg := cacheAll()
+	cfg.Window = 50 * time.Millisecond
+	r := newRig(t, cfg)
+	r.cached("k")
+	require.Equal(t, 1.0, r.metric("local_entries"))
+	require.NoError(t, r.Pin("k", 0))
+	r.await("the key has cooled", func() bool { return len(r.Hot()) == 0 && r.metric("local_bytes") == 0 })
+	assert.Zero(t, r.metric("tracking_links"))
+}
+
+func TestHitsAndColdCommandsDoNotAllocate(t *testing.T) {
+	r := staleRig(t)
+	assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = r.Get(bg, "k") }))
+
+	var cmds []redis.Cmder
+	for i := range 2002 {
+		key := "cold:" + strconv.Itoa(i)
+		cmds = append(cmds, redis.NewStringCmd(bg, "get", key), redis.NewStatusCmd(bg, "set", key, "v"))
+	}
+	c := &chain{hook: r.Hook, first: true, next: func(context.Context, redis.Cmder) error { return nil }}
+	assert.Zero(t, testing.AllocsPerRun(2000, func() {
+		_, _ = c.process(bg, cmds[0]), c.process(bg, cmds[1])
+		cmds = cmds[2:]
+	}))
+}

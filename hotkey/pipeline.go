@@ -1,0 +1,223 @@
+package hotkey
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/internal/reply"
+)
+
+// pipelineChain is the hook's place in one client's chain for pipelines or for
+// transactions.
+type pipelineChain struct {
+	hook   *Hook
+	next   redis.ProcessPipelineHook
+	first  bool // the client's own chain for plain pipelines
+	pooled bool // that one, or its chain for transactions
+}
+
+// pipelineRun decides, command by command, what of a pipeline is sent.
+type pipelineRun struct {
+	hook *Hook
+	mode int32
+	now  moment
+	// local is whether memory may still answer. After a fence, the caller may
+	// count on the read coming later than the start of the pipeline.
+	local   bool
+	written writtenKeys
+
+	known             bool
+	selected, inMulti bool
+	partials          []*partialMGet
+}
+
+func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
+	h := c.hook
+	run := pipelineRun{hook: h, mode: h.modeOf(c.first)}
+	if run.mode == closed {
+		return c.next(ctx, cmds)
+	}
+	run.local = run.mode != counting && h.detector.rules.Load().local && servable(ctx)
+	sent, changed := cmds, false
+	for i, cmd := range cmds {
+		out := run.step(ctx, cmd)
+		if out != cmd && !changed {
+			sent, changed = slices.Clip(cmds[:i]), true
+		}
+		if changed && out != nil {
+			sent = append(sent, out)
+		}
+	}
+	if c.pooled && (run.selected || run.inMulti) {
+		h.stopServing(connectionState)
+	}
+	if run.known && h.modeOf(c.pooled) == counting {
+		h.probeSoon(ctx)
+	}
+
+	var err error
+	if len(sent) > 0 || !changed { // go-redis panics on an empty pipeline
+		err = c.next(h.marked(ctx, nil), sent)
+		h.invalidateForAll(sent)
+		h.settleAll(sent, run.known)
+	}
+	if !changed {
+		return err
+	}
+	for _, p := range run.partials {
+		p.cmd.SetErr(p.merge(p.rest.Err()))
+	}
+	// Exec returns a failure of the pipeline as such, or else the first error.
+	if first := firstError(cmds); first != nil && (err == nil || isReplyError(err)) {
+		return first
+	}
+	return err
+}
+
+// step returns what to send in place of cmd: itself, another, or nil if cmd has
+// its answer.
+func (p *pipelineRun) step(ctx context.Context, cmd redis.Cmder) redis.Cmder {
+	h, r := p.hook, parse(cmd)
+	p.noteFence(&r)
+	if p.local && p.mode == serving && r.spec.Is(command.Repeatable) && r.keys.Len() > 0 {
+		if partial, answered := p.answer(ctx, &r); answered {
+			return nil
+		} else if partial != nil {
+			p.partials = append(p.partials, partial)
+			r = parse(partial.rest)
+		}
+	}
+
+	h.count(&r, &p.now)
+	p.known = p.known || r.known
+	if p.local && r.spec.Is(command.Write) {
+		p.noteWrites(&r)
+	}
+	switch {
+	case r.hot == nil:
+	case p.mode == rehearsing && p.local:
+		h.rehearseLocal(&r, &p.now)
+	case p.mode == serving && !h.admit(&r):
+		r.cmd.SetErr(ErrLimited)
+		h.settle(&r, refused, &p.now)
+		return nil
+	case !p.local || r.hot.rule.Load().MaxStale == 0 || !r.spec.Is(command.Repeatable):
+		r.hot.blameRead(&r, pipelined, p.mode == counting)
+	}
+	return r.cmd
+}
+
+func (p *pipelineRun) noteFence(r *request) {
+	if !r.spec.Is(command.Fence) {
+		return
+	}
+	p.local = false
+	if r.spec.Is(command.Stateful) {
+		p.mode = counting
+		if r.spec == command.Select {
+			p.selected = p.hook.leavesState(r)
+		} else {
+			p.inMulti = r.spec == command.Multi
+		}
+	}
+}
+
+// writtenKeys holds the keys that earlier commands of a pipeline write, whose
+// reads must go to the server. It goes by hash, since a key may get a record and
+// an entry at any moment, and makes its set only when a hot read asks.
+type writtenKeys struct {
+	unsorted []uint64
+	set      map[uint64]bool
+}
+
+func (w *writtenKeys) has(k *hotKey) bool {
+	if w == nil {
+		return false
+	}
+	if len(w.unsorted) > 0 && w.set == nil {
+		w.set = map[uint64]bool{}
+	}
+	for _, hash := range w.unsorted {
+		w.set[hash] = true
+	}
+	w.unsorted = w.unsorted[:0]
+	return w.set[k.hash]
+}
+
+func (p *pipelineRun) noteWrites(r *request) {
+	for i := range r.keys.Len() {
+		_, _, hash := p.hook.lookUp(r, i)
+		p.written.unsorted = append(p.written.unsorted, hash)
+	}
+}
+
+func (p *pipelineRun) answer(ctx context.Context, r *request) (partial *partialMGet, answered bool) {
+	h := p.hook
+	if r.spec == command.MGet {
+		if queuedFresh(r.cmd) {
+			return nil, false
+		}
+		if partial = h.splitMGet(ctx, r, &p.now, &p.written); partial == nil || partial.rest != nil {
+			return partial, false
+		}
+		r.cmd.SetErr(partial.merge(nil))
+		return nil, true
+	}
+	k := h.soleHotKey(r)
+	if k == nil || p.written.has(k) || queuedFresh(r.cmd) {
+		return nil, false
+	}
+	e, from, _, _ := h.tryEntry(k, h.variantOf(k, r), &p.now)
+	if e == nil {
+		return nil, false
+	}
+	h.countAnswer(k, e, from, &p.now)
+	r.cmd.SetErr(e.Value.Answer(r.cmd))
+	return nil, true
+}
+
+// queuedFresh reports whether cmd was queued under Fresh, or may have been.
+func queuedFresh(cmd redis.Cmder) bool {
+	ctx := reply.QueuedContext(cmd)
+	return ctx == nil || ctx.Value(freshKey{}) != nil
+}
+
+func (h *Hook) invalidateForAll(cmds []redis.Cmder) {
+	if !h.detector.rules.Load().stale {
+		return
+	}
+	afterMulti := false
+	for _, cmd := range cmds {
+		r := parse(cmd)
+		afterMulti = afterMulti || r.spec == command.Multi
+		h.invalidateFor(&r, afterMulti)
+	}
+}
+
+// settleAll is told whether any of the keys had a record.
+func (h *Hook) settleAll(cmds []redis.Cmder, known bool) {
+	var now moment
+	for _, cmd := range cmds {
+		r := parse(cmd)
+		r.known = known
+		h.settle(&r, fromRedis, &now)
+	}
+}
+
+func firstError(cmds []redis.Cmder) error {
+	for _, cmd := range cmds {
+		if err := cmd.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isReplyError(err error) bool {
+	_, ok := errors.AsType[redis.Error](err)
+	return ok
+}

@@ -1,0 +1,344 @@
+package hotkey
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/redistest"
+	"github.com/heatsink/heatsink/internal/tracking"
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	// go-redis's own goroutines may sleep or redial for a while after Close.
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"),
+		goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9.(*clusterStateHolder).LazyReload.func1"),
+	)
+}
+
+var bg = context.Background()
+
+// cacheAll keeps entries for longer than any test takes, so that only the
+// mechanism under test can end one.
+func cacheAll() Config { return Config{Rules: []Rule{{Match: "*", MaxStale: time.Hour}}} }
+
+func attach(t *testing.T, rdb redis.UniversalClient, cfg Config) *Hook {
+	t.Helper()
+	h, err := New(rdb, cfg)
+	require.NoError(t, err)
+	rdb.AddHook(redistest.Closing(t, h))
+	return h
+}
+
+// rig is a hooked client and an outside one, on the same data.
+type rig struct {
+	*Hook
+	t       *testing.T
+	rdb     redis.UniversalClient
+	outside redis.UniversalClient
+	server  *redistest.Server // the first, if there are several
+	wire    *wire
+}
+
+// noTracking is the arguments of a server on which only the hook's own
+// bookkeeping can void an entry.
+var noTracking = []string{"--user", "default", "on", "nopass", "~*", "&*", "+@all", "-client"}
+
+func newRig(t *testing.T, cfg Config, serverArgs ...string) *rig {
+	t.Helper()
+	return rigOn(t, redistest.Start(t, serverArgs...), &redis.Options{}, cfg)
+}
+
+func rigOn(t *testing.T, server *redistest.Server, opts *redis.Options, cfg Config) *rig {
+	t.Helper()
+	r := &rig{t: t, server: server, wire: &wire{}}
+	r.outside = redistest.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, DB: opts.DB, Protocol: opts.Protocol}))
+	if opts.Addr == "" {
+		opts.Addr = server.Addr
+	}
+	opts.Dialer = r.wire.dial
+	r.rdb = redistest.Closing(t, redis.NewClient(opts))
+	r.Hook = attach(t, r.rdb, cfg)
+	return r
+}
+
+func rigOf[C redis.UniversalClient](t *testing.T, server *redistest.Server, newClient func(testing.TB) C, cfg Config) *rig {
+	t.Helper()
+	r := &rig{t: t, server: server, rdb: newClient(t), outside: newClient(t)}
+	// Nodes that exist before the hook does must be found too.
+	require.NoError(t, r.rdb.Exists(bg, "warm").Err())
+	r.Hook = attach(t, r.rdb, cfg)
+	return r
+}
+
+func ringOf(servers ...*redistest.Server) func(testing.TB) *redis.Ring {
+	return func(tb testing.TB) *redis.Ring {
+		addrs := map[string]string{}
+		for i, server := range servers {
+			addrs[string(rune('a'+i))] = server.Addr
+		}
+		return redistest.Closing(tb, redis.NewRing(&redis.RingOptions{Addrs: addrs}))
+	}
+}
+
+// onEveryClient runs a test on each kind of client.
+func onEveryClient(t *testing.T, cfg Config, serverArgs []string, test func(t *testing.T, r *rig)) {
+	for name, build := range map[string]func(t *testing.T) *rig{
+		"resp3": func(t *testing.T) *rig { return newRig(t, cfg, serverArgs...) },
+		"resp2-db3": func(t *testing.T) *rig {
+			return rigOn(t, redistest.Start(t, serverArgs...), &redis.Options{Protocol: 2, DB: 3}, cfg)
+		},
+		"cluster": func(t *testing.T) *rig {
+			c := redistest.StartCluster(t, 2, 0, serverArgs...)
+			return rigOf(t, c.Primaries[0], c.Client, cfg)
+		},
+		"sentinel": func(t *testing.T) *rig {
+			s := redistest.StartSentinel(t, serverArgs...)
+			return rigOf(t, s.Primary, s.Client, cfg)
+		},
+		"ring": func(t *testing.T) *rig {
+			a, b := redistest.Start(t, serverArgs...), redistest.Start(t, serverArgs...)
+			return rigOf(t, a, ringOf(a, b), cfg)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, build(t))
+		})
+	}
+}
+
+// heat pins keys, and waits until the hook serves.
+func (r *rig) heat(keys ...string) {
+	r.t.Helper()
+	for _, key := range keys {
+		require.NoError(r.t, r.Pin(key, time.Hour))
+	}
+	r.await("the hook knows its chain", func() bool {
+		r.rdb.PTTL(bg, keys[0])
+		return r.root.Load() != nil
+	})
+}
+
+func (r *rig) hotKey(key string) *hotKey {
+	rec, _ := r.detector.find(key)
+	return rec.ifHot()
+}
+
+// cached makes key hot, and waits until GET is answered from an entry that
+// nothing on its way is about to void.
+func (r *rig) cached(key string) {
+	r.t.Helper()
+	r.heat(key)
+	r.await("the key is cached", func() bool {
+		r.rdb.Get(bg, key)
+		k := r.hotKey(key)
+		node := r.tracker.Node(&k.watch)
+		if node == nil {
+			return false
+		}
+		arming, state := r.tracker.Arm(&k.watch, node)
+		return arming == nil && state != tracking.Connecting && !k.coherence.Changing() && r.holds(key)
+	})
+}
+
+// holds reports whether a GET would be answered from memory.
+func (r *rig) holds(key string) bool {
+	k := r.hotKey(key)
+	v := k.find(getSignature)
+	return v != nil && v.slot.Get(&k.coherence, clock.Now()) != nil
+}
+
+func (r *rig) get(key string) string { return r.rdb.Get(bg, key).Val() }
+
+func (r *rig) setOutside(key string, value any) {
+	r.t.Helper()
+	require.NoError(r.t, r.outside.Set(bg, key, value, 0).Err())
+}
+
+func (r *rig) await(what string, done func() bool) {
+	r.t.Helper()
+	redistest.Await(r.t, what, done)
+}
+
+func (r *rig) calls(command string) int {
+	r.t.Helper()
+	n, err := redistest.Calls(bg, r.outside, command)
+	require.NoError(r.t, err)
+	return n
+}
+
+func (r *rig) metric(name string, labelValues ...string) float64 {
+	r.t.Helper()
+	return metricOf(r.t, r.Hook, name, labelValues...)
+}
+
+// metricOf adds up the series that have all the label values.
+func metricOf(t *testing.T, h *Hook, name string, labelValues ...string) (sum float64) {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	require.NoError(t, registry.Register(h.Collector()))
+	families, err := registry.Gather()
+	require.NoError(t, err)
+	for _, family := range families {
+		if family.GetName() != "hotkey_"+name {
+			continue
+		}
+		for _, m := range family.GetMetric() {
+			matches := 0
+			for _, label := range m.GetLabel() {
+				for _, value := range labelValues {
+					if label.GetValue() == value {
+						matches++
+					}
+				}
+			}
+			if matches == len(labelValues) {
+				sum += m.GetGauge().GetValue() + m.GetCounter().GetValue()
+			}
+		}
+	}
+	return sum
+}
+
+// inParallel runs do on n goroutines and waits for them.
+func inParallel(n int, do func(worker int)) {
+	var workers sync.WaitGroup
+	for worker := range n {
+		workers.Go(func() { do(worker) })
+	}
+	workers.Wait()
+}
+
+// inBackground repeats do on n goroutines until stop is called or the test ends.
+func inBackground(t *testing.T, n int, do func()) (stop func()) {
+	var stopped atomic.Bool
+	var workers sync.WaitGroup
+	for range n {
+		workers.Go(func() {
+			for !stopped.Load() {
+				do()
+			}
+		})
+	}
+	stop = func() {
+		stopped.Store(true)
+		workers.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// wire lets a test hold up single commands on their way.
+type wire struct {
+	mu    sync.Mutex
+	traps []*trap
+}
+
+type trap struct {
+	command  []byte
+	atReply  bool
+	caught   chan struct{}
+	released chan struct{}
+	release  func()
+}
+
+// holdReply holds the reply to the next such command, after the server has run it.
+func (w *wire) holdReply(t *testing.T, command string) *trap { return w.hold(t, command, true) }
+
+// holdRequest holds the next such command before the server sees it.
+func (w *wire) holdRequest(t *testing.T, command string) *trap { return w.hold(t, command, false) }
+
+func (w *wire) hold(t *testing.T, command string, atReply bool) *trap {
+	tr := &trap{command: []byte("\r\n" + command + "\r\n"), atReply: atReply, caught: make(chan struct{}), released: make(chan struct{})}
+	tr.release = sync.OnceFunc(func() { close(tr.released) })
+	t.Cleanup(tr.release)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.traps = append(w.traps, tr)
+	return tr
+}
+
+func (tr *trap) spring() {
+	close(tr.caught)
+	<-tr.released
+}
+
+func (w *wire) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	if err != nil {
+		return nil, err
+	}
+	return &wiredConn{Conn: conn, wire: w}, nil
+}
+
+type wiredConn struct {
+	net.Conn
+	wire *wire
+	trap atomic.Pointer[trap]
+}
+
+func (c *wiredConn) Write(p []byte) (int, error) {
+	var sprung *trap
+	c.wire.mu.Lock()
+	for i, tr := range c.wire.traps {
+		if bytes.Contains(p, tr.command) {
+			sprung, c.wire.traps = tr, append(c.wire.traps[:i], c.wire.traps[i+1:]...)
+			break
+		}
+	}
+	c.wire.mu.Unlock()
+	if sprung != nil && sprung.atReply {
+		c.trap.Store(sprung)
+	} else if sprung != nil {
+		sprung.spring()
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *wiredConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		if tr := c.trap.Swap(nil); tr != nil {
+			tr.spring()
+		}
+	}
+	return n, err
+}
+
+// syncBuffer collects a log.
+type syncBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *syncBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *syncBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+func (b *syncBuffer) await(t *testing.T, text string) {
+	t.Helper()
+	redistest.Await(t, "the log says "+text, func() bool { return strings.Contains(b.String(), text) })
+}

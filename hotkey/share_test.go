@@ -1,0 +1,183 @@
+package hotkey
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/redistest"
+	"github.com/heatsink/heatsink/internal/sharedread"
+)
+
+func (r *rig) getAsync(ctx context.Context, key string) <-chan *redis.StringCmd {
+	done := make(chan *redis.StringCmd, 1)
+	go func() { done <- r.rdb.Get(ctx, key) }()
+	return done
+}
+
+// jam leaves all of a key's leading fetches hanging, with the reply of now.
+func (r *rig) jam(key string) {
+	for range sharedread.MaxInFlight {
+		hung := r.wire.holdReply(r.t, "get")
+		r.getAsync(bg, key)
+		<-hung.caught
+	}
+}
+
+func TestAReadNeverTakesAFetchThatWasAlreadySent(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{})
+	r.setOutside("k", "old")
+	r.heat("k")
+	r.jam("k")
+	batch := r.wire.holdReply(t, "get")
+	early := r.getAsync(bg, "k")
+	<-batch.caught
+
+	r.setOutside("k", "new")
+	assert.Equal(t, "new", r.get("k"))
+	assert.Equal(t, "new", (<-early).Val(), "a later fetch frees the callers of one that hangs")
+}
+
+func TestABatchOnAHungConnectionIsFetchedAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{})
+	r.setOutside("k", "v")
+	r.heat("k")
+	r.jam("k")
+	r.wire.holdReply(t, "get")
+	assert.Equal(t, "v", r.get("k"))
+}
+
+func TestCancellationAffectsOnlyItsCaller(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{})
+	r.setOutside("k", "v")
+	r.heat("k")
+	r.jam("k")
+	var fetches []*trap
+	for range 4 { // the batch, its follow-ups, and the other caller's
+		fetches = append(fetches, r.wire.holdReply(t, "get"))
+	}
+	ctx, cancel := context.WithCancel(bg)
+	leader := r.getAsync(ctx, "k")
+	<-fetches[0].caught
+	other := r.getAsync(bg, "k")
+	cancel()
+	require.ErrorIs(t, (<-leader).Err(), context.Canceled)
+	for _, fetch := range fetches {
+		fetch.release()
+	}
+	assert.Equal(t, "v", (<-other).Val())
+}
+
+func TestAnErrorIsNotShared(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{})
+	r.heat("k")
+	r.jam("k")
+	require.NoError(t, r.outside.LPush(bg, "k", "wrong type").Err())
+	batch := r.wire.holdReply(t, "get")
+	waiter := r.getAsync(bg, "k")
+	<-batch.caught
+	r.setOutside("k", "v")
+	batch.release()
+	assert.Equal(t, "v", (<-waiter).Val())
+}
+
+func TestSharedReadsAreLinearizableUnderOutsideWriters(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{})
+	register := porcupine.Model{
+		Init: func() any { return "" },
+		Step: func(state, written, read any) (bool, any) {
+			if written != nil {
+				return true, written
+			}
+			return read == state, state
+		},
+	}
+	// Many short histories, since the check is exponential in the calls that overlap.
+	for round := range 60 {
+		key := "k" + strconv.Itoa(round)
+		r.heat(key)
+		var mu sync.Mutex
+		var history []porcupine.Operation
+		inParallel(10, func(worker int) {
+			for i := range 20 {
+				op := porcupine.Operation{ClientId: worker, Call: int64(clock.Now())}
+				if worker < 2 {
+					op.Input = strconv.Itoa(worker*100 + i)
+					assert.NoError(t, r.outside.Set(bg, key, op.Input, 0).Err())
+				} else {
+					op.Output = r.get(key)
+				}
+				op.Return = int64(clock.Now())
+				mu.Lock()
+				history = append(history, op)
+				mu.Unlock()
+			}
+		})
+		require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(register, history, time.Minute))
+	}
+	assert.Greater(t, r.metric("requests_total", "shared"), 500.0)
+}
+
+func TestTheZeroConfigWritesNothingAndOpensNoLink(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{})
+	r.await("the key is hot and shared", func() bool {
+		inParallel(16, func(int) { r.get("k") })
+		return r.metric("requests_total", "shared") > 0
+	})
+	assert.Zero(t, r.outside.DBSize(bg).Val())
+	assert.Zero(t, r.calls("ping")+r.calls("pttl"))
+	assert.NotContains(t, r.outside.ClientList(bg).Val(), "heatsink")
+}
+
+func TestCountersLoseNoUpdate(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	const processes, increments = 4, 100
+	rigs := make([]*rig, processes)
+	for i := range rigs {
+		rigs[i] = rigOn(t, server, &redis.Options{}, cacheAll())
+		rigs[i].cached("watched")
+		rigs[i].cached("locked")
+	}
+	inParallel(processes, func(p int) {
+		rdb := rigs[p].rdb
+		for done := 0; done < increments; {
+			rdb.Get(bg, "watched")
+			err := rdb.Watch(bg, func(tx *redis.Tx) error {
+				n, _ := tx.Get(bg, "watched").Int()
+				_, err := tx.TxPipelined(bg, func(p redis.Pipeliner) error { return p.Set(bg, "watched", n+1, 0).Err() })
+				return err
+			}, "watched")
+			if err == nil {
+				done++
+			} else if !assert.ErrorIs(t, err, redis.TxFailedErr) {
+				return
+			}
+		}
+		for done := 0; done < increments; {
+			rdb.Get(bg, "locked")
+			if rdb.SetNX(bg, "lock", 1, 0).Val() {
+				n, _ := rdb.Get(Fresh(bg), "locked").Int()
+				rdb.Set(bg, "locked", n+1, 0)
+				rdb.Del(bg, "lock")
+				done++
+			}
+		}
+	})
+	want := strconv.Itoa(processes * increments)
+	assert.Equal(t, []any{want, want}, rigs[0].outside.MGet(bg, "watched", "locked").Val())
+}

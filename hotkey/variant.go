@@ -1,0 +1,201 @@
+package hotkey
+
+import (
+	"encoding/binary"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/internal/replica"
+	"github.com/heatsink/heatsink/internal/reply"
+	"github.com/heatsink/heatsink/localcache"
+)
+
+const (
+	// maxVariants is how many kinds of read are kept for one key.
+	maxVariants       = 64
+	maxSignatureBytes = 16 << 10
+)
+
+// variant is one kind of read of one hot key, such as HGET of a certain field.
+type variant struct {
+	signature string
+	slot      localcache.Slot[cached]
+	used      atomic.Bool // since the last sweep
+	dropped   atomic.Bool
+	kind      reply.Kind
+	filling   atomic.Int32
+	key       *hotKey
+	args      []any
+
+	fill      atomic.Pointer[fill] // the latest
+	rehearsal atomic.Pointer[rehearsal]
+	placement replica.Placement
+}
+
+// cached is the value of an entry.
+type cached struct {
+	reply.Reply
+	refreshAt time.Duration
+}
+
+type entry = localcache.Entry[cached]
+
+// signatureBuffer holds most signatures, on the stack.
+type signatureBuffer [128]byte
+
+var getSignature = appendSignatureHead(nil, reply.String, command.Get, 1)
+
+func appendSignatureHead(b []byte, kind reply.Kind, spec *command.Spec, keys int) []byte {
+	return append(append(append(b, byte(kind)), spec.Name...), byte(min(keys, 2)))
+}
+
+// signature identifies a read among those of its first hot key. It is nil for
+// one that must not be served.
+//
+// Keys must be strings or bytes, and not empty, because go-redis routes other
+// keys by something else than what it sends.
+func (r *request) signature(b []byte) []byte {
+	kind, n := reply.KindOf(r.cmd), r.keys.Len()
+	if kind == reply.None {
+		return nil
+	}
+	for i := range n {
+		if key, _ := command.Plain(r.args[r.keys.At(i)]); key == "" || len(key) > maxKeyBytes {
+			return nil
+		}
+	}
+	b = appendSignatureHead(b, kind, r.spec, n)
+	for i := 1; i < len(r.args); i++ {
+		if n == 1 && i == r.keys.At(0) {
+			continue
+		}
+		if text, _ := command.Plain(r.args[i]); len(text) > maxKeyBytes {
+			return nil
+		}
+		start, ok := len(b)+2, false
+		if b, ok = command.Append(append(b, 0, 0), r.args[i]); !ok || len(b)-start > maxKeyBytes || len(b) > maxSignatureBytes {
+			return nil
+		}
+		binary.BigEndian.PutUint16(b[start-2:], uint16(len(b)-start))
+	}
+	return b
+}
+
+// frozenArgs returns the arguments as strings that share nothing with the caller.
+func (r *request) frozenArgs() []any {
+	args := make([]any, len(r.args))
+	args[0] = r.spec.Name
+	for i := 1; i < len(args); i++ {
+		wire, _ := command.Append(nil, r.args[i])
+		args[i] = string(wire)
+	}
+	return args
+}
+
+func (k *hotKey) allVariants() []*variant {
+	if all := k.variants.Load(); all != nil {
+		return *all
+	}
+	return nil
+}
+
+func (k *hotKey) find(signature []byte) *variant {
+	for _, v := range k.allVariants() {
+		if v.signature == string(signature) {
+			if !v.used.Load() {
+				v.used.Store(true)
+			}
+			return v
+		}
+	}
+	return nil
+}
+
+// variantOf returns the variant for a single-key read, or nil if there is none
+// to keep. A read with arguments gets one only when it comes again, so that a
+// stream of one-off reads causes no fills.
+func (h *Hook) variantOf(k *hotKey, r *request) *variant {
+	if k.rule.Load().MaxStale == 0 {
+		return nil
+	}
+	var buf signatureBuffer
+	signature := r.signature(buf[:0])
+	if signature == nil {
+		return nil
+	}
+	if v := k.find(signature); v != nil {
+		return v
+	}
+	v := k.addVariant(signature, reply.KindOf(r.cmd), r.frozenArgs)
+	if len(r.args) > 2 {
+		return nil
+	}
+	return v
+}
+
+// getVariant returns the variant for a plain GET, or nil.
+func (k *hotKey) getVariant() *variant {
+	if !k.rule.Load().local() || k.long || k.name == "" {
+		return nil
+	}
+	if v := k.find(getSignature); v != nil {
+		return v
+	}
+	return k.addVariant(getSignature, reply.String, func() []any { return []any{"get", k.name} })
+}
+
+// addVariant returns nil if the key has too many, or another caller is adding one.
+func (k *hotKey) addVariant(signature []byte, kind reply.Kind, args func() []any) *variant {
+	old := k.variants.Load()
+	var all []*variant
+	if old != nil {
+		all = *old
+	}
+	if len(all) == maxVariants {
+		k.blame(tooManyVariants)
+		return nil
+	}
+	if v := k.find(signature); v != nil {
+		return v
+	}
+	v := &variant{signature: string(signature), kind: kind, key: k, args: args()}
+	if !k.variants.CompareAndSwap(old, new(append(slices.Clip(all), v))) {
+		return nil
+	}
+	return v
+}
+
+// sweepVariants drops the variants that were not used since the last sweep,
+// unless they still hold something and there is room.
+func (h *Hook) sweepVariants(k *hotKey, now time.Duration, demand int) {
+	old, cache := k.variants.Load(), h.cache.Load()
+	if old == nil {
+		return
+	}
+	var kept, dropped []*variant
+	for _, v := range *old {
+		used, holding := v.used.Swap(false), v.slot.Stale(&k.coherence, now) != nil
+		if used && cache != nil {
+			cache.Touch(&v.slot, demand)
+		}
+		if used || holding && len(*old) < maxVariants {
+			kept = append(kept, v)
+		} else {
+			dropped = append(dropped, v)
+		}
+	}
+	if len(dropped) > 0 && k.variants.CompareAndSwap(old, &kept) {
+		h.dropVariants(dropped)
+	}
+}
+
+func (h *Hook) dropVariants(variants []*variant) {
+	for _, v := range variants {
+		v.dropped.Store(true)
+		if cache := h.cache.Load(); cache != nil {
+			cache.Drop(&v.slot)
+		}
+	}
+}
