@@ -87,8 +87,13 @@ func unused(k *Key, idle time.Duration, now time.Time, minIdle time.Duration) er
 			return errUsedSince
 		}
 		// The last use was the scan's own, so the idle time that it saw still counts.
+		before := time.Duration(orZero(k.IdleSeconds)) * time.Second
 		if k.Touched && lastUse >= expected-1 {
-			idle += time.Duration(orZero(k.IdleSeconds)) * time.Second
+			idle += before
+		}
+		// A replica that has been promoted since missed the reads that the scan saw.
+		if k.IdleSeconds != nil {
+			idle = min(idle, before+now.Sub(k.MeasuredAt))
 		}
 	}
 	if idle < minIdle {

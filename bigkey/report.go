@@ -106,7 +106,9 @@ func ReadReport(r io.Reader) (*Report, error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		return nil, errors.New("this is not a JSON report; " + reportHint)
 	}
-	var head struct{ Version *int }
+	var head struct {
+		Version *int `json:"version"`
+	}
 	if err := json.Unmarshal(data, &head); err != nil {
 		return nil, jsonError(data, err)
 	}
@@ -143,7 +145,7 @@ func readAtMost(r io.Reader, limit int64) ([]byte, error) {
 func jsonError(data []byte, err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(data[:min(syntax.Offset, int64(len(data)))], []byte("\n"))
-		return fmt.Errorf("the report is not one whole JSON object: line %d: %w", line, err)
+		return fmt.Errorf("the report is not one whole JSON object: line %d: %w; %s", line, err, reportHint)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("the report's %q cannot be a JSON %s", mismatch.Field, mismatch.Value)

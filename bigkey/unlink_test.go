@@ -243,6 +243,7 @@ func TestUnused(t *testing.T) {
 		"touched, and not idle before":  {scannedAgo(60*s, 5, true), 60 * s, errUsed},
 		"touched, and used since":       {scannedAgo(60*s, 5000, true), 58 * s, errUsedSince},
 		"touched by a clock that leads": {scannedAgo(-time.Hour, 5000, true), 10 * s, errUsed},
+		"used before a failover":        {scannedAgo(60*s, 5, false), 9000 * s, errUsed},
 		"under LFU":                     {&Key{}, -1, errNoIdle},
 	} {
 		assert.Equal(t, c.want, unused(c.key, c.idle, now, 100*s), name)

@@ -34,9 +34,9 @@ type connection struct {
 func (c *connection) register(f *pflag.FlagSet) {
 	f.StringVarP(&c.url, "url", "u", "", "redis://[user:password@]host[:port][/db], or rediss:// for TLS")
 	f.StringVarP(&c.host, "host", "h", "127.0.0.1", "a server, a Sentinel or any node of a cluster")
-	f.Uint16VarP(&c.port, "port", "p", 6379, "its port")
+	f.Uint16VarP(&c.port, "port", "p", 6379, "its `port`")
 	f.StringVarP(&c.server.Socket, "socket", "s", "", "a Unix socket, in place of host and port")
-	f.Uint32VarP(&c.db, "db", "n", 0, "only this database; without it, a scan covers all")
+	f.Uint32VarP(&c.db, "db", "n", 0, "the database's `number` (default: all, or 0 for key names)")
 	f.StringVar(&c.server.Username, "user", "", "ACL user name")
 	f.StringVarP(&c.server.Password, "pass", "a", "", "password; REDISCLI_AUTH keeps it out of the process list")
 	f.BoolVar(&c.askPass, "askpass", false, "ask for the password")

@@ -56,8 +56,14 @@ func (p positive[T]) Set(text string) error {
 // duration is a flag such as 90s, 12h or 7d.
 type duration time.Duration
 
-func (d *duration) Type() string   { return "duration" }
-func (d *duration) String() string { return time.Duration(*d).String() }
+func (d *duration) Type() string { return "duration" }
+
+func (d *duration) String() string {
+	if *d == 0 {
+		return "0" // which the help leaves out
+	}
+	return time.Duration(*d).String()
+}
 
 func (d *duration) Set(text string) error {
 	factor := int64(1)

@@ -30,7 +30,7 @@ func plural[T int | int64](n T, noun string) string {
 }
 
 func sizeText(k bigkey.Key) string {
-	if k.Bytes != nil && k.Accuracy == bigkey.Estimated {
+	if k.Bytes != nil && k.Accuracy != bigkey.Exact {
 		return "~" + bytesText(*k.Bytes)
 	}
 	return optional(k.Bytes, bytesText, "?")
