@@ -39,6 +39,15 @@ func (h *Hook) modeOf(firstChain bool) int32 {
 }
 
 func (c *chain) process(ctx context.Context, cmd redis.Cmder) error {
+	if get, ok := cmd.(*redis.StringCmd); ok {
+		if key, ok := command.PlainGet(get.Args()); ok {
+			return c.get(ctx, get, key)
+		}
+	}
+	return c.dispatch(ctx, cmd)
+}
+
+func (c *chain) dispatch(ctx context.Context, cmd redis.Cmder) error {
 	h, r := c.hook, parse(cmd)
 	if r.spec == command.Ping && c.caughtProbe(ctx, cmd) {
 		return nil

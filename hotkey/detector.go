@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	sketchBytes = 256 << 10
+	// Small enough to stay in a core's cache, which is most of a cold command's cost.
+	sketchBytes = 64 << 10
 
 	// A key becomes a candidate at this share of its threshold. Requests before
 	// that are not in its window, so it must be early.
@@ -89,6 +90,28 @@ func (d *detector) find(key string) (*record, uint64) {
 		rec = rec.next.Load()
 	}
 	return rec, hash
+}
+
+// prefetcher overlaps the cache misses of many cold keys, which are most of
+// what counting them costs.
+type prefetcher struct {
+	hashes [32]uint64
+	n      int
+}
+
+func (p *prefetcher) add(d *detector, key string) {
+	p.hashes[p.n] = maphash.String(d.seed, key)
+	if p.n++; p.n == len(p.hashes) {
+		p.flush(d)
+	}
+}
+
+func (p *prefetcher) flush(d *detector) {
+	for _, hash := range p.hashes[:p.n] {
+		d.chain(hash).Load()
+		d.sketch.Prefetch(hash)
+	}
+	p.n = 0
 }
 
 // notice counts a request for a key without a record, and returns one if the

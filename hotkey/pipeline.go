@@ -30,7 +30,7 @@ type pipelineRun struct {
 	local   bool
 	written writtenKeys
 
-	known             bool
+	known, writes     bool
 	selected, inMulti bool
 	partials          []*partialMGet
 }
@@ -42,6 +42,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 		return c.next(ctx, cmds)
 	}
 	run.local = run.mode != counting && h.detector.rules.Load().local && servable(ctx)
+	h.prefetch(cmds...)
 	sent, changed := cmds, false
 	for i, cmd := range cmds {
 		out := run.step(ctx, cmd)
@@ -62,7 +63,9 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 	var err error
 	if len(sent) > 0 || !changed { // go-redis panics on an empty pipeline
 		err = c.next(h.marked(ctx, nil), sent)
-		h.invalidateForAll(sent)
+		if run.writes {
+			h.invalidateForAll(sent)
+		}
 		h.settleAll(sent, run.known)
 	}
 	if !changed {
@@ -83,6 +86,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 func (p *pipelineRun) step(ctx context.Context, cmd redis.Cmder) redis.Cmder {
 	h, r := p.hook, parse(cmd)
 	p.noteFence(&r)
+	p.writes = p.writes || r.spec.Is(command.Write|command.Fence)
 	if p.local && p.mode == serving && r.spec.Is(command.Repeatable) && r.keys.Len() > 0 {
 		if partial, answered := p.answer(ctx, &r); answered {
 			return nil

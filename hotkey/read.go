@@ -4,9 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/reply"
 	"github.com/heatsink/heatsink/internal/sharedread"
@@ -18,38 +15,13 @@ type fetched struct {
 	from  source
 }
 
-// Get is the client's Get without a command object: it does not allocate when
-// the key is answered from memory. Hooks that were added before this one do not
-// see it, so key must be the name that Redis knows.
-func (h *Hook) Get(ctx context.Context, key string) (string, error) {
-	if rec, _ := h.detector.find(key); h.mode.Load() == serving {
-		if k := rec.ifHot(); k != nil && servable(ctx) {
-			if e := h.freshEntry(k, k.find(getSignature), clock.Now()); e != nil {
-				k.hits.Add(1, e.Value.Size.Bytes)
-				return e.Value.Text(), e.Value.Err()
-			}
-		}
-	}
-
-	if h.root.Load() == nil && h.chainsBuilt.Load() > 0 {
-		h.sendProbe(ctx)
-	}
-	root := h.root.Load()
-	if root == nil {
-		return h.client.Get(ctx, key).Result()
-	}
-	h.probeSoon(ctx)
-	cmd := redis.NewStringCmd(ctx, "get", key)
-	err := root.process(ctx, cmd)
-	return cmd.Val(), err
-}
-
 // read handles a repeatable read on the serving chain.
 func (c *chain) read(ctx context.Context, r *request) error {
 	h := c.hook
 	var now moment
 	var v *variant
 	if r.spec == command.MGet {
+		h.prefetch(r.cmd)
 		if p := h.splitMGet(ctx, r, &now, nil); p != nil {
 			return p.merge(c.readRest(ctx, p, &now))
 		}

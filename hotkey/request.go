@@ -55,6 +55,24 @@ func (h *Hook) lookUp(r *request, i int) (key string, rec *record, hash uint64) 
 	return key, rec, hash
 }
 
+// prefetch guesses that each command's key comes first, or that all arguments
+// of a lone command are keys.
+func (h *Hook) prefetch(cmds ...redis.Cmder) {
+	var p prefetcher
+	for _, cmd := range cmds {
+		args := cmd.Args()
+		if len(cmds) > 1 {
+			args = args[:min(len(args), 2)]
+		}
+		for i := 1; i < len(args); i++ {
+			if key, ok := args[i].(string); ok && len(key) <= maxKeyBytes {
+				p.add(h.detector, key)
+			}
+		}
+	}
+	p.flush(h.detector)
+}
+
 // moment is the time, read when it is first needed: a cold command never does.
 type moment time.Duration
 
@@ -77,21 +95,31 @@ func (h *Hook) count(r *request, now *moment) {
 	}
 	for i := range r.keys.Len() {
 		key, rec, hash := h.lookUp(r, i)
-		if h.fleet != nil && h.fleet.Sample() {
-			h.reportToFleet(key)
+		if rec = h.countKey(key, rec, hash, one, now); rec == nil {
+			continue
 		}
-		if rec == nil {
-			if rec = h.detector.notice(key, hash, now); rec == nil {
-				continue
-			}
-			r.lookedUp = r.lookedUp && i > 0
+		if i == 0 {
+			r.firstRecord = rec
 		}
-		h.detector.count(rec, now.get(), one)
 		r.known = true
 		if r.hot == nil {
 			r.hot = rec.hot.Load()
 		}
 	}
+}
+
+// countKey returns the key's record, which it may have got only now.
+func (h *Hook) countKey(key string, rec *record, hash uint64, one traffic, now *moment) *record {
+	if h.fleet != nil && h.fleet.Sample() {
+		h.reportToFleet(key)
+	}
+	if rec == nil {
+		rec = h.detector.notice(key, hash, now)
+	}
+	if rec != nil {
+		h.detector.count(rec, now.get(), one)
+	}
+	return rec
 }
 
 // settle counts where a request's answer came from, and the bytes that it moved.

@@ -72,7 +72,7 @@ func (t *Table) Add(hash uint64, n uint32) uint32 {
 		case cell^fingerprint <= countMask:
 			next = withCount(cell, uint64(held)+uint64(n))
 			count = countOf(next)
-		case held > 0 && rand.Float32()*float32(held)*t.resistance >= float32(n):
+		case t.withstands(held, n):
 			return 0
 		case n >= held:
 			next = withCount(fingerprint, uint64(n))
@@ -85,6 +85,15 @@ func (t *Table) Add(hash uint64, n uint32) uint32 {
 		}
 	}
 }
+
+func (t *Table) withstands(held, n uint32) bool {
+	strength := float32(held) * t.resistance
+	return strength > float32(n) && rand.Float32()*strength >= float32(n)
+}
+
+// Prefetch draws the cells for hash into the processor's cache. Before a batch
+// of Adds, it lets their cache misses overlap.
+func (t *Table) Prefetch(hash uint64) { t.bucket(hash)[0].Load() }
 
 // Forget frees the cell of hash, if it has one.
 func (t *Table) Forget(hash uint64) {

@@ -41,6 +41,8 @@ var (
 	Ping   = specs["ping"]
 )
 
+var set = specs["set"]
+
 var unknown = &Spec{Flags: Unknown | Write | Fence, locate: rest(1, 1, 0)}
 
 // Is reports whether the command has any of the flags.
@@ -49,6 +51,16 @@ func (s *Spec) Is(flags Flags) bool { return s.Flags&flags != 0 }
 // Keys returns the positions of the keys in args, which may be malformed.
 func (s *Spec) Keys(args []any) Keys { return s.locate(args) }
 
+// PlainGet returns the key, if args are those of go-redis's Get.
+func PlainGet(args []any) (key string, ok bool) {
+	if len(args) != 2 {
+		return "", false
+	}
+	name, _ := args[0].(string)
+	key, ok = args[1].(string)
+	return key, ok && name == "get"
+}
+
 // Lookup returns the Spec for a command's arguments, name first. It never
 // returns nil and does not allocate.
 func Lookup(args []any) *Spec {
@@ -56,8 +68,11 @@ func Lookup(args []any) *Spec {
 		return unknown
 	}
 	name := Text(args[0])
-	if name == "get" {
+	switch name {
+	case "get":
 		return Get
+	case "set":
+		return set
 	}
 	if spec := specs[name]; spec != nil {
 		return spec

@@ -1,0 +1,176 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/hotkey"
+	"github.com/heatsink/heatsink/internal/redistest"
+)
+
+func reportAbsorbed(b *testing.B, reads, reached float64) {
+	b.ReportMetric(100*(1-reached/reads), "%absorbed")
+}
+
+// BenchmarkShared has 256 goroutines read one key, with the zero Config. The
+// peer is the best of go-redis's default pool and one connection a goroutine.
+func BenchmarkShared(b *testing.B) {
+	const key, goroutines, n = "item:42", 256, 25_600
+	server := redistest.Start(b)
+	rdb, plain := server.Client(b), server.Client(b)
+	bigPool := redistest.Closing(b, redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: goroutines}))
+	hooked(b, rdb, hotkey.Config{})
+	require.NoError(b, rdb.Set(ctx, key, value, 0).Err())
+	reader := func(name string, rdb *redis.Client) contender {
+		return repeat(b, name, goroutines, func(int) error { return rdb.Get(ctx, key).Err() })
+	}
+	ours := reader("heatsink", rdb)
+	warm(n, ours)
+	compare(b, n, ours, reader("plain", plain), reader("plain-pool256", bigPool))
+
+	before := calls(b, plain, "get")
+	ours.run(10 * n)
+	reportAbsorbed(b, 10*n, calls(b, plain, "get")-before)
+}
+
+// BenchmarkAbsorbed reads one key 10,000 times a second, with a MaxStale of a second.
+func BenchmarkAbsorbed(b *testing.B) {
+	const key, span = "item:42", 4 * time.Second
+	for _, writeRate := range []int{0, 2000} {
+		b.Run(fmt.Sprintf("outside-writes=%d", writeRate), func(b *testing.B) {
+			server := redistest.Start(b)
+			rdb, admin := server.Client(b), server.Client(b)
+			hooked(b, rdb, cacheItems)
+			require.NoError(b, admin.Set(ctx, key, value, 0).Err())
+			read := func(int) { require.NoError(b, rdb.Get(ctx, key).Err()) }
+			for b.Loop() {
+				pace(10_000, 200*time.Millisecond, read)
+				gets, all := calls(b, admin, "get"), calls(b, admin, "get", "pttl", "ping")
+				var writer sync.WaitGroup
+				writer.Go(func() { pace(writeRate, span, func(int) { admin.Set(ctx, key, value, 0) }) })
+				reads := float64(pace(10_000, span, read))
+				writer.Wait()
+				reportAbsorbed(b, reads, calls(b, admin, "get")-gets)
+				b.ReportMetric((calls(b, admin, "get", "pttl", "ping")-all)/span.Seconds(), "commands/s")
+			}
+		})
+	}
+}
+
+// zipf draws ranks below n. The standard library's needs an exponent over 1.
+func zipf(exponent float64, n, draws int) []int32 {
+	cumulative, sum := make([]float64, n), 0.0
+	for rank := range cumulative {
+		sum += math.Pow(float64(rank+1), -exponent)
+		cumulative[rank] = sum
+	}
+	random, ranks := rand.New(rand.NewPCG(1, 2)), make([]int32, draws)
+	for i := range ranks {
+		rank, _ := slices.BinarySearch(cumulative, random.Float64()*sum)
+		ranks[i] = int32(rank)
+	}
+	return ranks
+}
+
+// BenchmarkMixed runs 16 goroutines over a million keys, with 1% writes. In the
+// shifting workload, nine requests in ten go to 50 keys that change every second.
+func BenchmarkMixed(b *testing.B) {
+	const goroutines, n = 16, 20_000
+	server := redistest.Start(b)
+	admin, keys := server.Client(b), names("item:", 1_000_000)
+	load(b, admin, keys)
+	ranked := func(ranks []int32) func(int) int { return func(i int) int { return int(ranks[i%len(ranks)]) } }
+	start := time.Now()
+	for _, work := range []struct {
+		name string
+		pick func(i int) int
+	}{
+		{"zipf-0.9", ranked(zipf(0.9, len(keys), 4_000_000))},
+		{"zipf-1.2", ranked(zipf(1.2, len(keys), 4_000_000))},
+		{"shifting", func(i int) int {
+			if i%10 == 0 {
+				return rand.IntN(len(keys))
+			}
+			return int(time.Since(start).Seconds())*50 + rand.IntN(50)
+		}},
+	} {
+		b.Run(work.name, func(b *testing.B) {
+			mix := func(name string, rdb *redis.Client) contender {
+				return repeat(b, name, goroutines, func(i int) error {
+					key := keys[work.pick(i)]
+					if i%101 == 0 {
+						return rdb.Set(ctx, key, value, 0).Err()
+					}
+					return rdb.Get(ctx, key).Err()
+				})
+			}
+			// One after the other: rounds that alternate would halve every key's rate.
+			measure := func(c contender) (nanos, reached float64) {
+				for begun := time.Now(); time.Since(begun) < 1500*time.Millisecond; {
+					c.run(n)
+				}
+				gets, begun, ops := calls(b, admin, "get"), time.Now(), 0.0
+				for ; time.Since(begun) < 2*time.Second; ops += n {
+					c.run(n)
+				}
+				return float64(time.Since(begun)) / ops, (calls(b, admin, "get") - gets) / (ops * 100 / 101)
+			}
+			for b.Loop() {
+				rdb, builtIn := server.Client(b), withBuiltInCache(b, server)
+				hk := hooked(b, rdb, cacheItems)
+				ours, reached := measure(mix("heatsink", rdb))
+				require.NoError(b, hk.Close())
+				plain, _ := measure(mix("plain", server.Client(b)))
+				cached, _ := measure(mix("builtin", builtIn))
+				require.NoError(b, builtIn.Close())
+				b.ReportMetric(ours, "ns/op")
+				b.ReportMetric(plain/ours, "x-plain")
+				b.ReportMetric(cached/ours, "x-builtin")
+				reportAbsorbed(b, 1, reached)
+			}
+		})
+	}
+}
+
+// BenchmarkManyProcesses has 100 clients read one key 300 times a second each,
+// and reports the commands that are left for Redis.
+func BenchmarkManyProcesses(b *testing.B) {
+	const key, clients, rate, span = "item:42", 100, 300, 3 * time.Second
+	for name, cfg := range map[string]hotkey.Config{"zero-config": {}, "max-stale": cacheItems} {
+		b.Run(name, func(b *testing.B) {
+			server := redistest.Start(b)
+			admin := server.Client(b)
+			require.NoError(b, admin.Set(ctx, key, value, 0).Err())
+			fleet := make([]*redis.Client, clients)
+			for i := range fleet {
+				fleet[i] = server.Client(b)
+				hooked(b, fleet[i], cfg)
+			}
+			run := func(d time.Duration) float64 {
+				var reads atomic.Int64
+				var readers sync.WaitGroup
+				for _, rdb := range fleet {
+					readers.Go(func() { reads.Add(int64(pace(rate, d, func(int) { rdb.Get(ctx, key) }))) })
+				}
+				readers.Wait()
+				return float64(reads.Load())
+			}
+			for b.Loop() {
+				run(time.Second)
+				gets, all := calls(b, admin, "get"), calls(b, admin, "get", "pttl", "ping")
+				reads := run(span)
+				reportAbsorbed(b, reads, calls(b, admin, "get")-gets)
+				b.ReportMetric((calls(b, admin, "get", "pttl", "ping")-all)/span.Seconds(), "commands/s")
+			}
+		})
+	}
+}
