@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/internal/fresh"
 )
 
 // chain is the hook's place in one client's chain for single commands.
@@ -16,17 +17,15 @@ type chain struct {
 	first bool
 }
 
-type freshKey struct{}
-
 // Fresh returns a context under which every read goes to the server by itself.
 // Use it for a read that a lock guards, or that decides a write.
 func Fresh(ctx context.Context) context.Context {
-	return context.WithValue(ctx, freshKey{}, true)
+	return fresh.With(ctx)
 }
 
 // servable leaves a cancelled context to go-redis, which knows what to return.
 func servable(ctx context.Context) bool {
-	return ctx.Err() == nil && ctx.Value(freshKey{}) == nil
+	return ctx.Err() == nil && !fresh.Is(ctx)
 }
 
 // modeOf returns what the hook does on a chain.

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/internal/fresh"
 	"github.com/heatsink/heatsink/internal/reply"
 )
 
@@ -187,7 +188,7 @@ func (p *pipelineRun) answer(ctx context.Context, r *request) (partial *partialM
 // queuedFresh reports whether cmd was queued under Fresh, or may have been.
 func queuedFresh(cmd redis.Cmder) bool {
 	ctx := reply.QueuedContext(cmd)
-	return ctx == nil || ctx.Value(freshKey{}) != nil
+	return ctx == nil || fresh.Is(ctx)
 }
 
 func (h *Hook) invalidateForAll(cmds []redis.Cmder) {
