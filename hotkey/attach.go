@@ -19,11 +19,13 @@ const probeTimeout = time.Second
 // swallows it. It serves only if the probe comes down the first chain that was
 // ever built, and only on that chain.
 type attachment struct {
-	chainsBuilt, pipelinesBuilt, dialersBuilt atomic.Int64
+	chainsBuilt, pipelinesBuilt, dialersBuilt, nodeChainsBuilt atomic.Int64
 
 	root          atomic.Pointer[chain] // where the latest probe arrived
 	firstPipeline atomic.Pointer[pipelineChain]
 	probeDue      atomic.Bool
+	probeLost     atomic.Bool
+	probesCaught  atomic.Int64
 	probedBuilds  atomic.Int64
 	probe         atomic.Pointer[redis.StatusCmd]
 }
@@ -69,30 +71,52 @@ func (h *Hook) DialHook(next redis.DialHook) redis.DialHook {
 }
 
 // probeSoon sends a probe if one is due. It does so on another goroutine, since
-// an earlier hook may hold a lock around this call, and with the caller's
-// context values, since an earlier hook may insist on them.
+// an earlier hook may hold a lock around this call. The caller's context values
+// go along only if a probe without them was lost, as to a hook that insists on some.
 func (h *Hook) probeSoon(ctx context.Context) {
-	if h.probeDue.Load() && h.probeDue.Swap(false) {
-		go h.sendProbe(ctx)
+	if !h.probeDue.Load() || !h.probeDue.Swap(false) {
+		return
 	}
+	if !h.probeLost.Load() {
+		ctx = context.Background()
+	}
+	go h.sendProbe(ctx)
 }
 
 // sendProbe's PING reaches the server only if the hook is not on the client.
 func (h *Hook) sendProbe(ctx context.Context) {
-	defer func() { _ = recover() }() // an earlier hook's panic means only that the probe is lost
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 	defer cancel()
 	ctx = context.WithValue(ctx, probeKey{h}, true)
+	builds, caught := h.builds(), h.probesCaught.Load()
+	defer func() {
+		_ = recover() // an earlier hook's panic means only that the probe is lost
+		if h.probesCaught.Load() == caught {
+			h.probeLost.Store(true)
+		} else {
+			h.probedBuilds.Store(builds)
+		}
+	}()
+	for _, n := range h.nodeHooks() {
+		if node := n.node.Value(); node != nil {
+			node.Ping(ctx)
+		}
+	}
 	cmd := redis.NewStatusCmd(ctx, "ping")
-	h.probedBuilds.Store(h.chainsBuilt.Load())
 	h.probe.Store(cmd)
 	_ = h.client.Process(ctx, cmd)
 }
 
-// scheduleProbe is called once a second.
-func (h *Hook) scheduleProbe() {
+func (h *Hook) builds() int64 { return h.chainsBuilt.Load() + h.nodeChainsBuilt.Load() }
+
+// scheduleProbe is called once a second. Any new chain may be that of a later
+// AddHook, which the hits of Hook.Get would never notice.
+func (h *Hook) scheduleProbe(anyHot bool) {
 	root := h.root.Load()
-	h.probeDue.Store(root == nil || root.first && h.chainsBuilt.Load() != h.probedBuilds.Load())
+	h.probeDue.Store(root == nil || root.first && h.builds() != h.probedBuilds.Load())
+	if root != nil && anyHot && !h.probeLost.Load() {
+		h.probeSoon(context.Background())
+	}
 }
 
 // caughtProbe knows a probe by its context or by the command, as an earlier hook
@@ -102,6 +126,7 @@ func (c *chain) caughtProbe(ctx context.Context, cmd redis.Cmder) bool {
 	if ctx.Value(probeKey{h}) == nil && cmd != h.probe.Load() {
 		return false
 	}
+	h.probesCaught.Add(1)
 	if !c.first {
 		h.stopServing(hookFollows)
 	}

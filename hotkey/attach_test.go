@@ -24,17 +24,28 @@ type tenantHook struct{}
 
 func (tenantHook) DialHook(next redis.DialHook) redis.DialHook { return next }
 
+func prefixKey(ctx context.Context, cmd redis.Cmder) (restore func()) {
+	tenant, ok := ctx.Value(tenantKey{}).(string)
+	if !ok || !slices.Contains([]string{"get", "mget", "set"}, cmd.Name()) {
+		return func() {}
+	}
+	key := cmd.Args()[1]
+	cmd.Args()[1] = tenant + ":" + key.(string)
+	return func() { cmd.Args()[1] = key }
+}
+
 func (tenantHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			defer prefixKey(ctx, cmd)()
+		}
+		return next(ctx, cmds)
+	}
 }
 
 func (tenantHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if tenant, ok := ctx.Value(tenantKey{}).(string); ok && slices.Contains([]string{"get", "set"}, cmd.Name()) {
-			key := cmd.Args()[1]
-			cmd.Args()[1] = tenant + ":" + key.(string)
-			defer func() { cmd.Args()[1] = key }()
-		}
+		defer prefixKey(ctx, cmd)()
 		return next(ctx, cmd)
 	}
 }
@@ -95,6 +106,70 @@ func TestATenantHookNeverMixesTenants(t *testing.T) {
 			hammerTenants(t, ring, stopped(h, "hook_follows"))
 		})
 	}
+}
+
+func TestATenantHookOnANodeIsNoticedByEveryKindOfRead(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	require.NoError(t, server.Client(t).MSet(bg, "a:k", "a", "b:k", "b").Err())
+	for name, read := range map[string]func(context.Context, *redis.Ring) any{
+		"MGET": func(ctx context.Context, ring *redis.Ring) any { return ring.MGet(ctx, "k", "{k}2").Val()[0] },
+		"pipeline": func(ctx context.Context, ring *redis.Ring) any {
+			cmds, _ := ring.Pipelined(ctx, func(p redis.Pipeliner) error { return p.Get(ctx, "k").Err() })
+			return cmds[0].(*redis.StringCmd).Val()
+		},
+	} {
+		for _, addedFirst := range []bool{true, false} {
+			ring := ringOf(server)(t)
+			if addedFirst {
+				ring.GetShardClients()[0].AddHook(tenantHook{})
+			}
+			h := attach(t, ring, cacheAll())
+			if !addedFirst {
+				ring.GetShardClients()[0].AddHook(tenantHook{})
+			}
+			inParallel(8, func(worker int) {
+				tenant := []string{"a", "b"}[worker%2]
+				for range 100 {
+					assert.Equal(t, tenant, read(context.WithValue(bg, tenantKey{}, tenant), ring), name)
+				}
+			})
+			redistest.Await(t, "the hook says why", func() bool { return metricOf(t, h, "count_only") == 1 })
+		}
+	}
+}
+
+func TestGetStopsServingWhenAHookIsAddedLater(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t)
+	r.rdb.AddHook(tenantHook{})
+	r.await("Get reads the server", func() bool {
+		value, _ := r.Get(bg, "k")
+		return value == "new"
+	})
+}
+
+// insistingHook panics without a tenant.
+type insistingHook struct{ tenantHook }
+
+func (insistingHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		_ = ctx.Value(tenantKey{}).(string)
+		return next(ctx, cmd)
+	}
+}
+
+func TestAnEarlierHookThatPanicsWithoutItsValueCrashesNothing(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Start(t).Client(t)
+	rdb.AddHook(insistingHook{})
+	h := attach(t, rdb, cacheAll())
+	ctx := context.WithValue(bg, tenantKey{}, "a")
+	require.NoError(t, h.Pin("k", time.Hour))
+	redistest.Await(t, "a fill has met the panic", func() bool {
+		require.Equal(t, redis.Nil, rdb.Get(ctx, "k").Err())
+		return metricOf(t, h, "count_only", "hook_panicked") == 1
+	})
 }
 
 func TestAHookOnTheWrongClientServesNothing(t *testing.T) {

@@ -57,7 +57,7 @@ func (c *chain) dispatch(ctx context.Context, cmd redis.Cmder) error {
 		return c.next(ctx, cmd)
 	case mode == serving && r.spec.Is(command.Repeatable) && r.keys.Len() > 0:
 		return c.read(ctx, &r)
-	case c.first && r.spec.Is(command.Stateful) && h.leavesState(&r):
+	case r.spec.Is(command.Stateful) && h.leavesState(&r) && c.first:
 		h.stopServing(connectionState)
 	}
 
@@ -92,7 +92,12 @@ func (c *chain) send(ctx context.Context, r *request) error {
 // the command. In a pool, any later read may get that connection.
 func (h *Hook) leavesState(r *request) bool {
 	if r.spec == command.Select && len(r.args) == 2 {
-		return command.Text(r.args[1]) != strconv.Itoa(h.topology.DB())
+		other := command.Text(r.args[1]) != strconv.Itoa(h.topology.DB())
+		// From now on fills select their database. One that has not seen this loses its ticket.
+		if other && !h.topology.Sharded() && !h.otherDB.Swap(true) {
+			h.invalidateAll(causeFlush)
+		}
+		return other
 	}
 	return r.spec == command.Multi || r.spec == command.Watch
 }

@@ -27,7 +27,7 @@ func (h *Hook) SetRules(rules []Rule) error {
 	if h.ctx.Err() != nil {
 		return errClosed
 	}
-	if err := h.prepareCache(set); err != nil {
+	if err := h.prepareFor(set); err != nil {
 		return fmt.Errorf("hotkey: %w", err)
 	}
 	h.detector.setRules(set, clock.Now())

@@ -92,7 +92,7 @@ func (f *fill) finish(k *hotKey, err error) {
 	f.outage = isOutage(err)
 	if f.failures++; err == nil {
 		f.failures = 0
-	} else if f.retryAt = clock.Now() + firstFillPause; !f.outage {
+	} else if f.retryAt = clock.Now() + firstFillPause; !f.outage && !errors.Is(err, ErrLimited) {
 		f.retryAt += min(firstFillPause<<min(f.failures-1, 10), maxFillPause) - firstFillPause
 	}
 	k.blameFill(err)
@@ -115,8 +115,10 @@ func (h *Hook) runFill(v *variant) error {
 	if !r.local() {
 		return nil
 	}
+	if !k.charge() {
+		return ErrLimited
+	}
 	h.stats.fills.Add(1)
-	k.charge()
 	got := h.readCopy(h.ctx, v, true)
 	if got == nil || got.Fresh < r.MaxStale/4 {
 		got = &replica.Copy{Fresh: r.MaxStale}
@@ -136,7 +138,7 @@ func (h *Hook) runFill(v *variant) error {
 		e.Value.refreshAt = e.FreshUntil - r.MaxStale/refreshFraction
 	}
 	k.filled.Store(true)
-	stored := cache.Put(&v.slot, e, int64(got.Reply.Size.Memory()+2*len(v.signature)+len(k.name)+entryOverhead))
+	stored := cache.Put(&v.slot, e, int64(got.Reply.Size.Memory()+entryOverhead))
 	switch {
 	case v.dropped.Load() || k.retired.Load():
 		cache.Drop(&v.slot)
@@ -198,14 +200,18 @@ func (h *Hook) readKey(v *variant) (reply.Reply, time.Duration, error) {
 
 // sendPipeline leaves the outcome in the commands.
 func (h *Hook) sendPipeline(node *redis.Client, cmds ...redis.Cmder) {
-	var err error
-	if h.topology.Sharded() {
-		pipe := node.Pipeline()
-		_ = pipe.BatchProcess(h.ctx, cmds...)
-		_, err = pipe.Exec(h.ctx)
-	} else {
-		err = h.firstPipeline.Load().next(h.ctx, cmds)
-	}
+	err := h.runOwn(ownDeadline(), func(ctx context.Context) error {
+		if h.topology.Sharded() {
+			pipe := node.Pipeline()
+			_ = pipe.BatchProcess(ctx, cmds...)
+			_, err := pipe.Exec(ctx)
+			return err
+		}
+		if h.otherDB.Load() {
+			return h.firstPipeline.Load().next(ctx, append([]redis.Cmder{redis.NewStatusCmd(ctx, "select", h.topology.DB())}, cmds...))
+		}
+		return h.firstPipeline.Load().next(ctx, cmds)
+	})
 	// A hook on a node can fail a pipeline without touching its commands.
 	if err != nil && firstError(cmds) == nil {
 		for _, cmd := range cmds {
@@ -225,5 +231,10 @@ func (h *Hook) readCopy(ctx context.Context, v *variant, timed bool) *replica.Co
 		return nil
 	}
 	read := replica.Read{Key: v.key.name, Signature: v.signature, Kind: v.kind, MaxStale: r.MaxStale, Copies: r.Replicas}
-	return h.copies.Get(ctx, &v.placement, read, timed, func() (reply.Reply, time.Duration, error) { return h.readKey(v) })
+	return h.copies.Get(ctx, &v.placement, read, timed, func() (reply.Reply, time.Duration, error) {
+		if !v.key.charge() {
+			return reply.Reply{}, 0, ErrLimited
+		}
+		return h.readKey(v)
+	})
 }

@@ -24,7 +24,9 @@ func (h *Hook) joinFleet() {
 			return
 		}
 	}
-	h.fleet.Run(h.ctx, func(ctx context.Context, cmd redis.Cmder) error { return h.root.Load().next(ctx, cmd) })
+	h.fleet.Run(h.ctx, func(_ context.Context, cmd redis.Cmder) error {
+		return h.runOwn(ownDeadline(), func(ctx context.Context) error { return h.root.Load().next(ctx, cmd) })
+	})
 }
 
 func (h *Hook) reportToFleet(key string) {

@@ -1,6 +1,7 @@
 package hotkey
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -43,7 +44,7 @@ func (h *Hook) followTopology() {
 			// With every read absorbed, only a command shows that the client has
 			// failed over, or been closed.
 			if h.topology.Failover() || node.PoolStats().TotalConns == 0 {
-				apart(node, func() { h.ping(node) })
+				apart(node, func() { h.nodeFailed(node, h.ping(node)) })
 			}
 		}
 		h.tracker.Sweep()
@@ -73,12 +74,12 @@ func (h *Hook) primary(key string) (*redis.Client, error) {
 	return node, err
 }
 
-func (h *Hook) ping(node *redis.Client) {
+func (h *Hook) ping(node *redis.Client) error {
 	send := node.Process
 	if !h.topology.Sharded() {
 		send = h.root.Load().next
 	}
-	h.nodeFailed(node, send(h.ctx, redis.NewStatusCmd(h.ctx, "ping")))
+	return h.runOwn(ownDeadline(), func(ctx context.Context) error { return send(ctx, redis.NewStatusCmd(ctx, "ping")) })
 }
 
 // nodeFailed reacts to the error of a command that went straight to a node, as
@@ -86,7 +87,8 @@ func (h *Hook) ping(node *redis.Client) {
 func (h *Hook) nodeFailed(node *redis.Client, err error) {
 	_, moved := redis.IsMovedError(err)
 	switch {
-	case errors.Is(err, redis.ErrClosed):
+	// One ErrClosed may be that of a connection that a failover closed.
+	case errors.Is(err, redis.ErrClosed) && errors.Is(h.ping(node), redis.ErrClosed):
 		if !h.topology.Sharded() {
 			h.stopServing(clientClosed)
 		}

@@ -25,13 +25,14 @@ type cooledKey struct {
 
 func (h *Hook) extendHistories(keys []*hotKey, now time.Duration) {
 	ranked := rank(keys, now)
+	shown := len(foremost(ranked, pageKeys))
 	h.tallyMu.Lock()
 	defer h.tallyMu.Unlock()
 	for i, s := range ranked {
 		k := s.source
 		if i >= 2*pageKeys {
 			k.history = nil
-		} else if k.history == nil && i < pageKeys {
+		} else if k.history == nil && i < shown {
 			k.history = new(history)
 		}
 		if k.history != nil {

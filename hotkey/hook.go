@@ -37,7 +37,13 @@ type Hook struct {
 	loops sync.WaitGroup
 
 	attachment
-	stats stats
+	stats        stats
+	variantBytes atomic.Int64
+
+	// Each of these stays set.
+	everStale atomic.Bool // some rule has had MaxStale, so writes must invalidate
+	otherDB   atomic.Bool // a connection of the pool may be left in another database
+	panicked  atomic.Bool
 
 	onReplica atomic.Bool // the client's one server is no primary
 
@@ -92,7 +98,7 @@ func (h *Hook) init(cfg Config) (err error) {
 	if h.detector, err = newDetector(&h.cfg, rules, h); err != nil {
 		return err
 	}
-	if err = h.prepareCache(rules); err != nil {
+	if err = h.prepareFor(rules); err != nil {
 		return err
 	}
 	h.ctx, h.stop = context.WithCancel(h.marked(context.Background(), nil))
@@ -109,7 +115,11 @@ func (h *Hook) init(cfg Config) (err error) {
 	return nil
 }
 
-func (h *Hook) prepareCache(rules *ruleSet) error {
+// prepareFor comes before the rules take effect.
+func (h *Hook) prepareFor(rules *ruleSet) error {
+	if rules.stale {
+		h.everStale.Store(true)
+	}
 	if !rules.local || h.cache.Load() != nil {
 		return nil
 	}

@@ -44,8 +44,12 @@ type hotKey struct {
 
 // writeHeavy reports whether fills, at three commands each, would cost Redis
 // more than they save.
-func (r reading) writeHeavy() bool {
-	return float64(r.writes) > r.seconds/changeInterval.Seconds() && 3*float64(r.writes) > float64(r.reads)
+func (r reading) writeHeavy(limit float64) bool {
+	writes := float64(r.writes)
+	if limit > 0 {
+		writes = min(writes, limit*r.seconds)
+	}
+	return writes > r.seconds/changeInterval.Seconds() && 3*writes > float64(r.reads)
 }
 
 // unsettle comes before a change to coherence, so that a fill with a newer

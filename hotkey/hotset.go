@@ -68,7 +68,7 @@ func (d *detector) review(now time.Duration) {
 	var cold []*hotKey
 	for _, k := range d.hotKeys() {
 		read := k.read(now)
-		k.writeHeavy.Store(read.writeHeavy())
+		k.writeHeavy.Store(read.writeHeavy(k.rule.Load().Limit))
 		if d.load(k.record, read.traffic) >= 0.5 {
 			k.warmAt = now
 		} else if now-k.warmAt >= d.window && !read.held() {

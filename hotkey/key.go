@@ -82,6 +82,16 @@ func rank(keys []*hotKey, now time.Duration) []snapshot {
 	return all
 }
 
+// foremost picks n of the ranked keys. Half of the places go to those that weigh
+// most on Redis, which absorbed keys must not crowd out.
+func foremost(ranked []snapshot, n int) []snapshot {
+	if len(ranked) <= n {
+		return ranked
+	}
+	slices.SortStableFunc(ranked[n/2:], func(a, b snapshot) int { return cmp.Compare(b.pressure(), a.pressure()) })
+	return ranked[:n]
+}
+
 func (k *hotKey) snapshot(now time.Duration) snapshot {
 	read, r := k.read(now), k.rule.Load()
 	rate := func(n float64) float64 { return n / read.seconds }

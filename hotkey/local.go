@@ -38,10 +38,23 @@ func (h *Hook) tryEntry(k *hotKey, v *variant, now *moment) (e *entry, from sour
 	if e = h.freshEntry(k, v, now.get()); e != nil {
 		return e, fromLocal, nil, false
 	}
+	if v.rare(now.get()) {
+		k.blame(readRarely)
+		return nil, fromRedis, nil, false
+	}
 	if f, started = h.startFill(v, now.get()); f != nil && f.failing(now.get()) {
 		e = staleEntry(v, now.get())
 	}
 	return e, fromStale, f, started
+}
+
+// rare notes a miss, and reports whether an entry would be dead before the next read.
+func (v *variant) rare(now time.Duration) bool {
+	r, last := v.key.rule.Load(), time.Duration(v.missedAt.Swap(int64(now)))
+	if f := v.fill.Load(); f != nil {
+		last = max(last, f.started)
+	}
+	return last != 0 && now-last > r.MaxStale && r.StaleIfError == 0
 }
 
 func staleEntry(v *variant, now time.Duration) *entry {

@@ -128,7 +128,47 @@ func TestAPipelineThatSelectsAnotherDatabaseReadsThere(t *testing.T) {
 	pipe.Select(bg, 0)
 	_, _ = pipe.Exec(bg)
 	assert.Equal(t, redis.Nil, elsewhere.Err())
-	assert.Equal(t, "old", r.get("k"), "it selected its own database again")
+	assert.Zero(t, r.metric("count_only"), "it selected its own database again")
+}
+
+func TestFillsIgnoreADatabaseLeftSelectedByAClone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cacheAll())
+	r.setOutside("k", "db0")
+	r.heat("k")
+	pipe := r.rdb.(*redis.Client).WithTimeout(time.Minute).Pipeline()
+	pipe.Select(bg, 3)
+	pipe.Set(bg, "k", "db3", 0)
+	_, err := pipe.Exec(bg)
+	require.NoError(t, err)
+	r.cached("k")
+	assert.Equal(t, "db0", r.get("k"))
+}
+
+func TestReadsThatAreRarerThanMaxStaleCauseNoFills(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{Rules: []Rule{{Match: "*", MaxStale: 5 * time.Millisecond}}})
+	r.heat("h")
+	for range 10 {
+		r.rdb.HGet(bg, "h", "f")
+		read := clock.Now()
+		r.await("MaxStale has passed", func() bool { return clock.Now() > read+5*time.Millisecond })
+	}
+	assert.Equal(t, 10, r.calls("hget"))
+}
+
+func TestKindsOfReadShareABudget(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{CacheBytes: 1 << 20, Rules: cacheAll().Rules})
+	for i := range 600 {
+		key := strconv.Itoa(i % 10)
+		r.heat(key)
+		r.rdb.HMGet(bg, key, strings.Repeat("f", 1000), strconv.Itoa(i))
+		require.Less(t, r.variantBytes.Load(), int64(minVariantBudget))
+	}
+	require.Positive(t, r.variantBytes.Load())
+	require.NoError(t, r.Close())
+	assert.Zero(t, r.variantBytes.Load())
 }
 
 func TestAReplyIsTheCallersOwn(t *testing.T) {

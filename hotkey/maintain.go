@@ -44,7 +44,7 @@ func (h *Hook) maintain() {
 			h.sweepVariants(k, now, 1+bits.Len(uint(float64(read.reads)/read.seconds/defaultThreshold)))
 		}
 		h.extendHistories(keys, now)
-		h.scheduleProbe()
+		h.scheduleProbe(len(keys) > 0)
 	})
 }
 

@@ -1,9 +1,6 @@
 package hotkey
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/heatsink/heatsink/internal/keyname"
@@ -107,11 +104,9 @@ func (s scrape) traffic() {
 	}
 
 	commands := map[string]int64{}
-	h.mu.Lock()
-	for _, n := range h.nodes {
+	for _, n := range h.nodeHooks() {
 		commands[n.addr] += n.commands.Events()
 	}
-	h.mu.Unlock()
 	for addr, n := range commands {
 		s.counter("node_commands_total", n, keyname.Text(addr))
 	}
@@ -160,13 +155,10 @@ func (s scrape) fleet(keys []snapshot) {
 	s.counter("fleet_failures_total", member.Failures())
 }
 
-// keys gives half of the series to the hottest keys, and half to those that
-// weigh most on Redis, which absorbed keys must not crowd out.
 func (s scrape) keys(keys []snapshot) {
-	limit := min(s.hook.cfg.MetricKeys, len(keys))
-	slices.SortStableFunc(keys[limit/2:], func(a, b snapshot) int { return cmp.Compare(b.pressure(), a.pressure()) })
+	keys = foremost(keys, s.hook.cfg.MetricKeys)
 	seen := map[string]bool{}
-	for i := range keys[:limit] {
+	for i := range keys {
 		k := s.hook.identify(&keys[i])
 		if seen[k.ID] {
 			continue // a repeated series would fail the whole scrape

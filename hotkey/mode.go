@@ -21,6 +21,7 @@ var (
 	nodeHookRewrites = &halt{"node_hook_rewrites", "a hook on a node's client rewrites keys"}
 	builtInCache     = &halt{"builtin_cache", "go-redis's own client-side cache is on"}
 	connectionState  = &halt{"connection_state", "MULTI, WATCH or SELECT was left in force on a pooled connection; use Watch, TxPipeline or Conn"}
+	hookPanicked     = &halt{"hook_panicked", "another hook panicked on a command of Heatsink's own, whose context has no values"}
 	clientClosed     = &halt{"client_closed", "the client is closed"}
 )
 

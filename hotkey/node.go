@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/stripe"
 	"github.com/heatsink/heatsink/internal/topology"
 )
@@ -63,22 +64,36 @@ func (h *Hook) adoptNode(node *redis.Client) {
 	h.nodes = append(slices.DeleteFunc(h.nodes, func(n *nodeHook) bool { return n.node.Value() == nil }), n)
 }
 
+func (h *Hook) nodeHooks() []*nodeHook {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.nodes)
+}
+
 func (n *nodeHook) DialHook(next redis.DialHook) redis.DialHook { return next }
 
 func (n *nodeHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	c := &nodeChain{n, next}
+	n.hook.nodeChainsBuilt.Add(1)
 	n.own.CompareAndSwap(nil, c)
 	return c.process
 }
 
 func (c *nodeChain) process(ctx context.Context, cmd redis.Cmder) error {
 	h, r := c.hook, parse(cmd)
+	if r.spec == command.Ping && ctx.Value(probeKey{h}) != nil {
+		c.claimOwn()
+		return nil
+	}
 	if r.keys.Len() > 0 {
 		c.commands.Add(1, 0)
 	}
 	m, counted := ctx.Value(markKey{h}).(*mark)
-	if counted {
-		c.checkPassage(&m.request, &r)
+	if counted && m.request.cmd == cmd {
+		c.claimOwn()
+	}
+	if counted && c == c.own.Load() && m.rewritten(&r, true) {
+		h.stopServing(nodeHookRewrites)
 	}
 	if counted = counted || c == c.own.Load(); !counted {
 		h.count(&r, new(moment))
@@ -91,30 +106,46 @@ func (c *nodeChain) process(ctx context.Context, cmd redis.Cmder) error {
 	return err
 }
 
-// checkPassage looks for other hooks on the node that could make one caller's
-// reply wrong for another.
-func (c *nodeChain) checkPassage(sent, arrived *request) {
-	switch {
-	case sent.spec != arrived.spec || sent.keys.Len() != 1 || arrived.keys.Len() != 1:
-	case c != c.own.Load() && sent.cmd == arrived.cmd:
+// claimOwn is for a chain that turns out to be the node client's own. If that
+// is not the first, a hook was added after this one.
+func (c *nodeChain) claimOwn() {
+	if c.own.Load() != c {
 		c.own.Store(c)
 		c.hook.stopServing(hookFollows)
-	case c == c.own.Load() && sent.firstKey != arrived.key(0):
-		c.hook.stopServing(nodeHookRewrites)
 	}
+}
+
+// rewritten reports whether an earlier hook on the node has changed the marked
+// command's key, in place or, if it came alone, in a new command. A cluster
+// client makes new ones too, for some of the same keys.
+func (m *mark) rewritten(arrived *request, alone bool) bool {
+	sent := &m.request
+	switch {
+	case sent.cmd == nil || sent.spec != arrived.spec || arrived.keys.Len() == 0:
+		return false
+	case sent.cmd == arrived.cmd:
+		return sent.firstKey != arrived.key(0)
+	}
+	for i := range sent.keys.Len() {
+		if sent.key(i) == arrived.key(0) {
+			return false
+		}
+	}
+	return alone
 }
 
 func (n *nodeHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		h := n.hook
 		n.commands.Add(len(cmds), 0)
-		counted := ctx.Value(markKey{h}) != nil
+		m, counted := ctx.Value(markKey{h}).(*mark)
 		if !counted {
 			var now moment
 			for _, cmd := range cmds {
-				r := parse(cmd)
-				h.count(&r, &now)
+				h.count(new(parse(cmd)), &now)
 			}
+		} else if slices.Contains(cmds, m.request.cmd) && m.rewritten(new(parse(m.request.cmd)), false) {
+			h.stopServing(nodeHookRewrites)
 		}
 		err := next(ctx, cmds)
 		h.invalidateForAll(cmds)

@@ -21,6 +21,8 @@ const (
 	noRoom
 	tooSlow
 	noPrimary
+	overLimit
+	readRarely
 	fillFailed
 )
 
@@ -49,6 +51,8 @@ func (k *hotKey) blameFill(err error) {
 		k.blame(tooSlow)
 	case errors.Is(err, errNoPrimary):
 		k.blame(noPrimary)
+	case errors.Is(err, ErrLimited):
+		k.blame(overLimit)
 	default:
 		k.blame(fillFailed)
 	}

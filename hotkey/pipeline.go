@@ -33,6 +33,7 @@ type pipelineRun struct {
 
 	known, writes     bool
 	selected, inMulti bool
+	sample            request // the first with a record, for node hooks to check
 	partials          []*partialMGet
 }
 
@@ -63,7 +64,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 
 	var err error
 	if len(sent) > 0 || !changed { // go-redis panics on an empty pipeline
-		err = c.next(h.marked(ctx, nil), sent)
+		err = c.next(h.marked(ctx, &run.sample), sent)
 		if run.writes {
 			h.invalidateForAll(sent)
 		}
@@ -98,7 +99,9 @@ func (p *pipelineRun) step(ctx context.Context, cmd redis.Cmder) redis.Cmder {
 	}
 
 	h.count(&r, &p.now)
-	p.known = p.known || r.known
+	if r.known && !p.known {
+		p.known, p.sample = true, r
+	}
 	if p.local && r.spec.Is(command.Write) {
 		p.noteWrites(&r)
 	}
@@ -192,7 +195,7 @@ func queuedFresh(cmd redis.Cmder) bool {
 }
 
 func (h *Hook) invalidateForAll(cmds []redis.Cmder) {
-	if !h.detector.rules.Load().stale {
+	if !h.everStale.Load() {
 		return
 	}
 	afterMulti := false

@@ -3,6 +3,7 @@ package hotkey
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/reply"
@@ -80,8 +81,8 @@ func (c *chain) share(ctx context.Context, r *request, v *variant) (source, erro
 	if r.hot.rule.Load().MaxStale == 0 || r.keys.Len() > 1 && r.spec != command.MGet {
 		r.hot.blame(readExact)
 	}
-	turn := r.hot.shared.Enter(signature, func() sharedread.Fetch[fetched] {
-		return c.sharedFetch(reply.KindOf(r.cmd), r.frozenArgs(), r.hot, v)
+	turn := r.hot.shared.Enter(ctx, signature, func() sharedread.Fetch[fetched] {
+		return c.sharedFetch(reply.KindOf(r.cmd), r.frozenArgs(), v)
 	})
 	if turn.Leads() {
 		defer turn.Leave()
@@ -101,13 +102,15 @@ func (c *chain) share(ctx context.Context, r *request, v *variant) (source, erro
 
 // sharedFetch uses a command and a context of the hook's own, so that it is
 // unaffected by any caller's leaving.
-func (c *chain) sharedFetch(kind reply.Kind, args []any, k *hotKey, v *variant) sharedread.Fetch[fetched] {
-	return func() (fetched, bool) {
-		r := parse(kind.NewCmd(c.hook.ctx, slices.Clone(args)...))
-		r.hot = k
-		from, err := c.fetch(c.hook.ctx, &r, v)
-		result, ok := reply.Take(r.cmd, err)
-		return fetched{result, from}, ok
+func (c *chain) sharedFetch(kind reply.Kind, args []any, v *variant) sharedread.Fetch[fetched] {
+	return func(deadline time.Time) (result fetched, ok bool) {
+		_ = c.hook.runOwn(deadline, func(ctx context.Context) (err error) {
+			r := parse(kind.NewCmd(ctx, slices.Clone(args)...))
+			result.from, err = c.fetch(ctx, &r, v)
+			result.reply, ok = reply.Take(r.cmd, err)
+			return err
+		})
+		return result, ok
 	}
 }
 

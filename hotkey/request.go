@@ -180,7 +180,7 @@ func (r *request) bytesOf(i, total int) int {
 func (h *Hook) invalidateFor(r *request, afterMulti bool) {
 	loneExec := r.spec == command.Exec && !afterMulti
 	switch {
-	case !r.spec.Is(command.Write|command.Flush) && !loneExec, !h.detector.rules.Load().stale:
+	case !r.spec.Is(command.Write|command.Flush) && !loneExec, !h.everStale.Load():
 	case !r.spec.Is(command.Write):
 		h.invalidateAll(causeFlush)
 	default:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -199,15 +200,11 @@ func metricOf(t *testing.T, h *Hook, name string, labelValues ...string) (sum fl
 			continue
 		}
 		for _, m := range family.GetMetric() {
-			matches := 0
+			missing := slices.Clone(labelValues)
 			for _, label := range m.GetLabel() {
-				for _, value := range labelValues {
-					if label.GetValue() == value {
-						matches++
-					}
-				}
+				missing = slices.DeleteFunc(missing, func(value string) bool { return value == label.GetValue() })
 			}
-			if matches == len(labelValues) {
+			if len(missing) == 0 {
 				sum += m.GetGauge().GetValue() + m.GetCounter().GetValue()
 			}
 		}

@@ -79,6 +79,24 @@ func TestCancellationAffectsOnlyItsCaller(t *testing.T) {
 	assert.Equal(t, "v", (<-other).Val())
 }
 
+func TestThePoolRecoversFromASilentNetworkAsItsCallersDo(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	proxy := redistest.StartProxy(t, server)
+	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr, ReadTimeout: -1, ContextTimeoutEnabled: true}, Config{})
+	r.heat("k")
+	proxy.Silence()
+	inParallel(12, func(int) {
+		ctx, cancel := context.WithTimeout(bg, 100*time.Millisecond)
+		defer cancel()
+		assert.Error(t, r.rdb.Get(ctx, "k").Err())
+	})
+	r.await("no connection is left waiting", func() bool {
+		stats := r.rdb.PoolStats()
+		return stats.TotalConns == stats.IdleConns
+	})
+}
+
 func TestAnErrorIsNotShared(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{})

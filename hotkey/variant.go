@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/replica"
 	"github.com/heatsink/heatsink/internal/reply"
@@ -16,6 +17,8 @@ const (
 	// maxVariants is how many kinds of read are kept for one key.
 	maxVariants       = 64
 	maxSignatureBytes = 16 << 10
+	// All variants together get a quarter of CacheBytes on top of it, but at least this.
+	minVariantBudget = 1 << 20
 )
 
 // variant is one kind of read of one hot key, such as HGET of a certain field.
@@ -29,6 +32,7 @@ type variant struct {
 	key       *hotKey
 	args      []any
 
+	missedAt  atomic.Int64
 	fill      atomic.Pointer[fill] // the latest
 	rehearsal atomic.Pointer[rehearsal]
 	placement replica.Placement
@@ -129,7 +133,8 @@ func (h *Hook) variantOf(k *hotKey, r *request) *variant {
 		return v
 	}
 	v := k.addVariant(signature, reply.KindOf(r.cmd), r.frozenArgs)
-	if len(r.args) > 2 {
+	if v != nil && len(r.args) > 2 {
+		v.missedAt.Store(int64(clock.Now()))
 		return nil
 	}
 	return v
@@ -153,7 +158,8 @@ func (k *hotKey) addVariant(signature []byte, kind reply.Kind, args func() []any
 	if old != nil {
 		all = *old
 	}
-	if len(all) == maxVariants {
+	h, cost := k.owner, variantCost(len(signature))
+	if len(all) == maxVariants || cost > 0 && h.variantBytes.Load()+cost > max(h.cfg.CacheBytes/4, minVariantBudget) {
 		k.blame(tooManyVariants)
 		return nil
 	}
@@ -164,7 +170,19 @@ func (k *hotKey) addVariant(signature []byte, kind reply.Kind, args func() []any
 	if !k.variants.CompareAndSwap(old, new(append(slices.Clip(all), v))) {
 		return nil
 	}
+	if h.variantBytes.Add(cost); k.retired.Load() {
+		h.dropVariants([]*variant{v}) // the key's other variants may be gone already
+	}
 	return v
+}
+
+// variantCost is the memory of a variant, which exists before its entry and
+// after it. Plain GETs are bounded by MaxKeys already.
+func variantCost(signatureBytes int) int64 {
+	if signatureBytes == len(getSignature) {
+		return 0
+	}
+	return 256 + 4*int64(signatureBytes)
 }
 
 // sweepVariants drops the variants that were not used since the last sweep,
@@ -193,7 +211,9 @@ func (h *Hook) sweepVariants(k *hotKey, now time.Duration, demand int) {
 
 func (h *Hook) dropVariants(variants []*variant) {
 	for _, v := range variants {
-		v.dropped.Store(true)
+		if !v.dropped.Swap(true) {
+			h.variantBytes.Add(-variantCost(len(v.signature)))
+		}
 		if cache := h.cache.Load(); cache != nil {
 			cache.Drop(&v.slot)
 		}

@@ -22,8 +22,10 @@ const (
 	pollInterval   = 250 * time.Millisecond
 
 	listCount = 8 // on a sharded client
-	// maxInFlight bounds the commands that can pile up on one hung shard, for each key of ours.
-	maxInFlight = 4
+	// These bound the commands that pile up for a key of ours on a hung shard. A
+	// list hears from every partition.
+	maxReportsInFlight = 4
+	maxListInFlight    = 2 * int32(len(partitionTags))
 	// maxScriptKeys keeps one script under a millisecond or so.
 	maxScriptKeys = 256
 )
@@ -84,8 +86,8 @@ func (m *Member) Run(ctx context.Context, send redis.ProcessHook) {
 
 // apart runs a command on a goroutine of its own, so that a hung shard holds up
 // no other.
-func (x *exchange) apart(t *target, do func() error) {
-	if t.inFlight.Add(1) > maxInFlight {
+func (x *exchange) apart(t *target, limit int32, do func() error) {
+	if t.inFlight.Add(1) > limit {
 		t.inFlight.Add(-1)
 		x.fail()
 		return
@@ -106,7 +108,7 @@ func (x *exchange) report() {
 	}
 	for i, batch := range batches {
 		if len(batch) > 0 {
-			x.apart(x.partitions[i], func() error { return x.count(x.partitions[i], batch) })
+			x.apart(x.partitions[i], maxReportsInFlight, func() error { return x.count(x.partitions[i], batch) })
 		}
 	}
 }
@@ -135,7 +137,7 @@ func (x *exchange) announce(news []any) {
 		return
 	}
 	for _, list := range x.lists {
-		x.apart(list, func() error { return announceScript.Run(x.ctx, x.redis, list.keys, news...).Err() })
+		x.apart(list, maxListInFlight, func() error { return announceScript.Run(x.ctx, x.redis, list.keys, news...).Err() })
 	}
 }
 
@@ -147,7 +149,7 @@ func (x *exchange) poll() {
 		c.busy.Store(true)
 		x.reading.Store(c)
 	}
-	x.apart(x.lists[c.list], func() error {
+	x.apart(x.lists[c.list], maxListInFlight, func() error {
 		err := x.read(c)
 		c.busy.Store(err != nil)
 		return err

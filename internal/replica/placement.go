@@ -43,8 +43,8 @@ type health struct {
 	pausedUntil atomic.Int64
 }
 
-func (s *spot) usable(now time.Duration) bool {
-	return s.health.overdue.Load() == 0 && int64(now) >= max(s.pausedUntil.Load(), s.health.pausedUntil.Load())
+func (at *spot) usable(now time.Duration) bool {
+	return at.health.overdue.Load() == 0 && int64(now) >= max(at.pausedUntil.Load(), at.health.pausedUntil.Load())
 }
 
 // pick draws among the copies and the key itself, for which it returns nil.

@@ -28,6 +28,7 @@ const (
 	Forever = 100 * 365 * 24 * time.Hour
 
 	patience      = 100 * time.Millisecond
+	timeout       = 5 * time.Second
 	pause         = time.Second
 	tooLargePause = 10 * time.Second
 	// One untimed read in so many asks for the TTL, to renew a copy before it expires.
@@ -88,7 +89,9 @@ func (s *Store) Get(ctx context.Context, p *Placement, r Read, timed bool, origi
 			at.health.overdue.Add(1)
 			result <- nil
 		})
-		found, err := s.read(at, r.Kind, timed)
+		ctx, cancel := context.WithTimeout(s.ctx, timeout)
+		defer cancel()
+		found, err := at.read(ctx, r.Kind, timed)
 		if late.Stop() {
 			result <- found
 		} else {
@@ -96,7 +99,7 @@ func (s *Store) Get(ctx context.Context, p *Placement, r Read, timed bool, origi
 		}
 		aging := found != nil && timed && found.Fresh <= r.MaxStale/2
 		if (errors.Is(err, redis.Nil) || aging) && !at.filling.Swap(true) {
-			err = s.fill(at, r, origin)
+			err = at.fill(ctx, r, origin)
 			at.filling.Store(false)
 		}
 		s.note(at, err)
@@ -109,14 +112,14 @@ func (s *Store) Get(ctx context.Context, p *Placement, r Read, timed bool, origi
 	}
 }
 
-func (s *Store) read(at *spot, kind reply.Kind, timed bool) (*Copy, error) {
+func (at *spot) read(ctx context.Context, kind reply.Kind, timed bool) (*Copy, error) {
 	var content string
 	var found Copy
 	var err error
 	if timed {
-		content, found.Fresh, err = s.timedGet(at)
+		content, found.Fresh, err = at.timedGet(ctx)
 	} else {
-		content, err = at.node.Get(s.ctx, at.name).Result()
+		content, err = at.node.Get(ctx, at.name).Result()
 	}
 	if err != nil {
 		return nil, err
@@ -128,8 +131,8 @@ func (s *Store) read(at *spot, kind reply.Kind, timed bool) (*Copy, error) {
 	return &found, nil
 }
 
-func (s *Store) timedGet(at *spot) (content string, ttl time.Duration, err error) {
-	both, err := timedGetScript.Run(s.ctx, at.node, []string{at.name}).Slice()
+func (at *spot) timedGet(ctx context.Context) (content string, ttl time.Duration, err error) {
+	both, err := timedGetScript.Run(ctx, at.node, []string{at.name}).Slice()
 	if err != nil {
 		return "", 0, err
 	}
@@ -141,9 +144,9 @@ func (s *Store) timedGet(at *spot) (content string, ttl time.Duration, err error
 	return content, time.Duration(millis) * time.Millisecond, nil
 }
 
-func (s *Store) fill(at *spot, r Read, origin Origin) error {
+func (at *spot) fill(ctx context.Context, r Read, origin Origin) error {
 	keys, token := []string{at.name}, rand.Text()[:len(noLease)]
-	leaseTTL, err := leaseScript.Run(s.ctx, at.node, keys, token, r.MaxStale.Milliseconds()).Int64()
+	leaseTTL, err := leaseScript.Run(ctx, at.node, keys, token, r.MaxStale.Milliseconds()).Int64()
 	if err != nil {
 		return err
 	}
@@ -161,7 +164,7 @@ func (s *Store) fill(at *spot, r Read, origin Origin) error {
 		at.pausedUntil.Store(int64(clock.Now() + tooLargePause))
 		return nil
 	}
-	return fillScript.Run(s.ctx, at.node, keys, token, leaseTTL, life.Milliseconds(), content).Err()
+	return fillScript.Run(ctx, at.node, keys, token, leaseTTL, life.Milliseconds(), content).Err()
 }
 
 // note rests a copy that its shard refuses, and a whole shard that does not answer.

@@ -28,8 +28,9 @@ const (
 )
 
 // Fetch does a read on behalf of others, and reports whether its result may be
-// shared. It runs on a goroutine of its own, so no caller can cancel it.
-type Fetch[V any] func() (V, bool)
+// shared. It runs on a goroutine of its own, so no caller can cancel it. The
+// deadline is the last of its callers', or zero if one of them has none.
+type Fetch[V any] func(deadline time.Time) (V, bool)
 
 // Group holds the reads in flight for one key. The zero value is ready, and
 // safe for concurrent use.
@@ -52,6 +53,8 @@ type batch[V any] struct {
 	done      chan struct{}
 	timer     *time.Timer
 	followUps int
+	waiting   int
+	deadline  time.Time
 	claimed   atomic.Bool
 
 	value V
@@ -67,7 +70,7 @@ type Turn[V any] struct {
 // Enter takes a place for the read with that id. The caller must then do its own
 // fetch and call Leave if the turn Leads, and otherwise Wait. newFetch is called,
 // under a lock, when a first caller has to wait.
-func (g *Group[V]) Enter(id []byte, newFetch func() Fetch[V]) Turn[V] {
+func (g *Group[V]) Enter(ctx context.Context, id []byte, newFetch func() Fetch[V]) Turn[V] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	i := slices.IndexFunc(g.lanes, func(l *lane[V]) bool { return l.id == string(id) })
@@ -85,9 +88,13 @@ func (g *Group[V]) Enter(id []byte, newFetch func() Fetch[V]) Turn[V] {
 	if l.fetch == nil {
 		l.fetch = newFetch()
 	}
+	deadline, _ := ctx.Deadline()
 	if l.next == nil {
-		l.gather()
+		l.gather(deadline)
+	} else if b := l.next; deadline.IsZero() || !b.deadline.IsZero() && deadline.After(b.deadline) {
+		b.deadline = deadline
 	}
+	l.next.waiting++
 	return Turn[V]{lane: l, batch: l.next}
 }
 
@@ -114,6 +121,9 @@ func (t Turn[V]) Wait(ctx context.Context) (value *V, first bool) {
 		select {
 		case <-b.done:
 		case <-cancelled:
+			t.lane.group.mu.Lock()
+			defer t.lane.group.mu.Unlock()
+			b.waiting--
 			return nil, false
 		}
 	}
@@ -123,8 +133,8 @@ func (t Turn[V]) Wait(ctx context.Context) (value *V, first bool) {
 	return &b.value, !b.claimed.Load() && !b.claimed.Swap(true)
 }
 
-func (l *lane[V]) gather() {
-	b := &batch[V]{done: make(chan struct{})}
+func (l *lane[V]) gather(deadline time.Time) {
+	b := &batch[V]{done: make(chan struct{}), deadline: deadline}
 	l.next = b
 	b.timer = l.after(Patience, func() {
 		if l.next == b {
@@ -145,20 +155,26 @@ func (l *lane[V]) after(d time.Duration, locked func()) *time.Timer {
 // makes the result exact.
 func (l *lane[V]) send() {
 	b := l.next
-	l.next, l.sent = nil, append(l.sent, b)
-	l.inFlight++
+	l.next = nil
 	b.timer.Stop()
+	if !awaited(b) && !slices.ContainsFunc(l.sent, awaited) {
+		return
+	}
+	l.sent = append(l.sent, b)
+	l.inFlight++
 	b.timer = l.after(overdue<<b.followUps, func() {
 		if newest := len(l.sent) > 0 && l.sent[len(l.sent)-1] == b; newest && l.next == nil && b.followUps < maxFollowUps {
-			l.gather()
+			l.gather(b.deadline)
 			l.next.followUps = b.followUps + 1
 		}
 	})
 	go func() {
-		value, ok := l.fetch()
+		value, ok := l.fetch(b.deadline)
 		l.finish(b, value, ok)
 	}()
 }
+
+func awaited[V any](b *batch[V]) bool { return b.waiting > 0 }
 
 // finish answers b and, with a good result, all batches before it: their
 // callers came earlier still.
@@ -185,10 +201,10 @@ func (l *lane[V]) finish(b *batch[V], value V, ok bool) {
 
 func (l *lane[V]) release() {
 	l.inFlight--
-	switch {
-	case l.next != nil && l.inFlight < MaxInFlight:
+	if l.next != nil && l.inFlight < MaxInFlight {
 		l.send()
-	case l.inFlight == 0:
+	}
+	if l.inFlight == 0 {
 		l.group.lanes = slices.DeleteFunc(l.group.lanes, func(other *lane[V]) bool { return other == l })
 	}
 }

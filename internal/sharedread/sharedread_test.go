@@ -2,6 +2,7 @@ package sharedread
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,12 +14,16 @@ import (
 // source hands each fetch to the test, which answers it with a value; 0 fails it.
 type source struct {
 	Group[int]
-	fetches chan chan int
+	fetches  chan chan int
+	deadline atomic.Pointer[time.Time] // of the latest fetch
 }
 
-func (s *source) enter() Turn[int] {
-	return s.Enter([]byte("read"), func() Fetch[int] {
-		return func() (int, bool) {
+func (s *source) enter() Turn[int] { return s.enterWith(context.Background()) }
+
+func (s *source) enterWith(ctx context.Context) Turn[int] {
+	return s.Enter(ctx, []byte("read"), func() Fetch[int] {
+		return func(deadline time.Time) (int, bool) {
+			s.deadline.Store(&deadline)
 			answer := make(chan int)
 			s.fetches <- answer
 			value := <-answer
@@ -93,5 +98,27 @@ func TestFailureIsNotSharedAndCancellationIsPrivate(t *testing.T) {
 		<-s.fetches <- 3
 		value, _ = patient.Wait(t.Context())
 		assert.Equal(t, 3, *value)
+	})
+}
+
+func TestAFetchEndsWithItsLastCallerAndNoneIsSentForNobody(t *testing.T) {
+	busy(t, func(t *testing.T, s *source, leader Turn[int]) {
+		defer leader.Leave()
+		within := func(d time.Duration) context.Context {
+			ctx, cancel := context.WithTimeout(t.Context(), d)
+			t.Cleanup(cancel)
+			return ctx
+		}
+		hasty := within(Patience / 2)
+		s.enterWith(hasty).Wait(hasty)
+		<-time.After(time.Second)
+		require.Empty(t, s.fetches)
+
+		want := time.Now().Add(time.Minute)
+		s.enterWith(within(time.Second))
+		s.enterWith(within(time.Minute))
+		s.enterWith(within(time.Second))
+		<-s.fetches <- 1
+		assert.Equal(t, want, *s.deadline.Load())
 	})
 }

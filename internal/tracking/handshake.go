@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,9 @@ var (
 // its arguments, password included.
 func refusal(command string, m message) error {
 	code, _, _ := strings.Cut(m.text, " ")
+	if slices.Contains([]string{"BUSY", "LOADING", "MASTERDOWN"}, code) || strings.HasPrefix(m.text, "ERR max number of clients") {
+		return fmt.Errorf("the server is not ready: %s", code)
+	}
 	return fmt.Errorf("%w %s: %.20q", errRefused, command, code)
 }
 
@@ -72,6 +76,11 @@ func handshake(conn net.Conn, r *bufio.Reader, opts *redis.Options, user, passwo
 // credentials follows go-redis's order of precedence. Until ctx ends, it calls
 // outdated when a streaming provider hands out new ones.
 func credentials(ctx context.Context, opts *redis.Options, outdated func()) (user, password string, err error) {
+	defer func() {
+		if recover() != nil { // it may count on a caller's context values
+			err = fmt.Errorf("%w credentials: the provider panicked", errRefused)
+		}
+	}()
 	switch {
 	case opts.StreamingCredentialsProvider != nil:
 		return subscribe(ctx, opts.StreamingCredentialsProvider, &rotation{outdated: outdated})

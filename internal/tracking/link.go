@@ -30,7 +30,8 @@ type link struct {
 	tracker *Tracker
 	node    *redis.Client
 	stop    context.CancelFunc
-	wake    chan struct{}
+	wake    chan struct{} // there is something to write
+	redial  chan struct{} // the pause between connections is over
 
 	// Guarded by tracker.mu.
 	state    State
@@ -70,6 +71,7 @@ func (l *link) run(ctx context.Context) {
 		retry = min(2*retry, lastRetry)
 		select {
 		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-l.redial:
 		case <-ctx.Done():
 			return
 		}
@@ -145,8 +147,12 @@ func (l *link) register(w *Watch) {
 	w.pending = &registration{watch: w, done: make(chan struct{})}
 	l.awaiting = append(l.awaiting, w.pending)
 	l.unsent = appendCommand(l.unsent, "PTTL", w.Key)
+	signal(l.wake)
+}
+
+func signal(c chan struct{}) {
 	select {
-	case l.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

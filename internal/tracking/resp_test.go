@@ -3,6 +3,7 @@ package tracking
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"strings"
 	"testing"
 
@@ -39,4 +40,10 @@ func FuzzReadMessage(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, wire, m.items[1].text)
 	})
+}
+
+func TestABusyServerHasNotRefused(t *testing.T) {
+	for text, refused := range map[string]bool{"BUSY running a script": false, "ERR max number of clients reached": false, "NOPERM no": true} {
+		assert.Equal(t, refused, errors.Is(refusal("HELLO", message{text: text}), errRefused), text)
+	}
 }

@@ -120,7 +120,7 @@ func (t *Tracker) Arm(w *Watch, node *redis.Client) (<-chan struct{}, State) {
 func (t *Tracker) open(node *redis.Client) *link {
 	ctx, stop := context.WithCancel(context.Background())
 	l := &link{
-		tracker: t, node: node, stop: stop, wake: make(chan struct{}, 1),
+		tracker: t, node: node, stop: stop, wake: make(chan struct{}, 1), redial: make(chan struct{}, 1),
 		state: Connecting, watches: map[string]*Watch{},
 	}
 	t.links[node] = l
@@ -160,6 +160,7 @@ func (t *Tracker) Redial(remote string) {
 	for _, l := range t.links {
 		if l.hangUp != nil && l.remote != remote {
 			l.hangUp(errRedial)
+			signal(l.redial)
 		}
 	}
 }

@@ -1,0 +1,126 @@
+package hotkey
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	ruleFileVersion  = 1
+	maxRuleFileBytes = 4 << 20
+)
+
+// ReadRules reads a rule file of up to 4 MiB, such as
+//
+//	{"version": 1, "rules": [{"match": "item:*", "max_stale": "500ms"}]}
+//
+// The fields are those of Rule, in snake case. Unknown ones are refused, and so
+// is a file without "rules". New and SetRules check the values.
+func ReadRules(r io.Reader) ([]Rule, error) {
+	rules, err := readRules(r)
+	if err != nil {
+		return nil, fmt.Errorf("hotkey: reading rules: %w", err)
+	}
+	return rules, nil
+}
+
+func readRules(r io.Reader) ([]Rule, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxRuleFileBytes+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(text) > maxRuleFileBytes:
+		return nil, errors.New("the file is over 4 MiB")
+	case !utf8.Valid(text):
+		return nil, errors.New("the file is not UTF-8")
+	}
+	var file struct {
+		Version *int              `json:"version"`
+		Rules   []json.RawMessage `json:"rules"`
+	}
+	err = decodeStrictly(text, &file)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+	}
+	switch {
+	case file.Version != nil && *file.Version != ruleFileVersion:
+		return nil, fmt.Errorf("the file has version %d, and this release reads version %d", *file.Version, ruleFileVersion)
+	case err != nil:
+		return nil, fmt.Errorf(`want {"rules": [...]}: %w`, err)
+	case file.Rules == nil:
+		return nil, errors.New(`"rules" is missing; write "rules": [] for none`)
+	}
+	rules := make([]Rule, len(file.Rules))
+	for i, raw := range file.Rules {
+		if err := rules[i].UnmarshalJSON(raw); err != nil {
+			return nil, fmt.Errorf("rules[%d]: %w", i, err)
+		}
+	}
+	return rules, nil
+}
+
+func decodeStrictly[T any](text []byte, into *T) error {
+	// Unmarshal refuses what follows the value, and a Decoder unknown fields.
+	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
+}
+
+type ruleJSON struct {
+	Match        string         `json:"match,omitzero"`
+	Regexp       *regexp.Regexp `json:"regexp,omitzero"`
+	Ignore       bool           `json:"ignore,omitzero"`
+	Threshold    float64        `json:"threshold,omitzero"`
+	MaxStale     string         `json:"max_stale,omitzero"`
+	StaleIfError string         `json:"stale_if_error,omitzero"`
+	Replicas     int            `json:"replicas,omitzero"`
+	SkipLocal    bool           `json:"skip_local,omitzero"`
+	Limit        float64        `json:"limit,omitzero"`
+	ShowKeys     bool           `json:"show_keys,omitzero"`
+}
+
+// MarshalJSON writes the rule as it stands in a rule file.
+func (r Rule) MarshalJSON() ([]byte, error) {
+	text := func(d time.Duration) string {
+		if d == 0 {
+			return ""
+		}
+		return d.String()
+	}
+	return json.Marshal(ruleJSON{
+		r.Match, r.Regexp, r.Ignore, r.Threshold, text(r.MaxStale), text(r.StaleIfError), r.Replicas, r.SkipLocal, r.Limit, r.ShowKeys,
+	})
+}
+
+// UnmarshalJSON reads the rule as it stands in a rule file.
+func (r *Rule) UnmarshalJSON(text []byte) error {
+	var j ruleJSON
+	err := decodeStrictly(text, &j)
+	duration := func(field, text string) time.Duration {
+		d, parseErr := time.ParseDuration(cmp.Or(text, "0"))
+		err = errors.Join(err, expect(parseErr == nil, `%s must be a duration such as "500ms", not %q`, field, text))
+		return d
+	}
+	rule := Rule{
+		j.Match, j.Regexp, j.Ignore, j.Threshold, duration("max_stale", j.MaxStale), duration("stale_if_error", j.StaleIfError),
+		j.Replicas, j.SkipLocal, j.Limit, j.ShowKeys,
+	}
+	// An empty regexp would match every key.
+	if err = errors.Join(err, expect(j.Regexp == nil || j.Regexp.String() != "", "regexp is empty")); err == nil {
+		*r = rule
+	}
+	return err
+}

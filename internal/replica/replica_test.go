@@ -1,0 +1,111 @@
+package replica
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/internal/redistest"
+	"github.com/heatsink/heatsink/internal/reply"
+)
+
+var hourly = Read{Key: "item:{42}", Signature: "\x01get\x01", Kind: reply.String, MaxStale: time.Hour, Copies: 1}
+
+func text(t *testing.T, value string) reply.Reply {
+	cmd := redis.NewStringCmd(t.Context())
+	cmd.SetVal(value)
+	r, _ := reply.Take(cmd, nil)
+	return r
+}
+
+func newSpot(t *testing.T) *spot { return &spot{name: "copy", node: redistest.Start(t).Client(t)} }
+
+// fillWith runs meanwhile between the lease and the fill.
+func (at *spot) fillWith(t *testing.T, value string, ttl time.Duration, meanwhile func()) error {
+	return at.fill(t.Context(), hourly, func() (reply.Reply, time.Duration, error) {
+		meanwhile()
+		return text(t, value), ttl, nil
+	})
+}
+
+// age stands for that much time passing.
+func (at *spot) age(t *testing.T, d time.Duration) {
+	require.NoError(t, at.node.PExpire(t.Context(), at.name, at.node.PTTL(t.Context(), at.name).Val()-d).Err())
+}
+
+func (at *spot) require(t *testing.T, value string, fresh time.Duration) *Copy {
+	t.Helper()
+	found, err := at.read(t.Context(), reply.String, true)
+	require.NoError(t, err)
+	require.Equal(t, value, found.Reply.Text())
+	require.True(t, fresh-time.Minute < found.Fresh && found.Fresh < fresh, found.Fresh)
+	return found
+}
+
+func TestACopysLifeCountsFromItsLease(t *testing.T) {
+	at := newSpot(t)
+	require.NoError(t, at.fillWith(t, "first", Forever, func() {
+		_, err := at.read(t.Context(), reply.String, false)
+		assert.Equal(t, redis.Nil, err, "a lease is no value")
+		at.age(t, 10*time.Minute)
+	}))
+	assert.GreaterOrEqual(t, at.require(t, "first", 50*time.Minute).TTL, Forever)
+	assert.Equal(t, redis.Nil, at.fillWith(t, "too early", Forever, func() { t.Error("a young copy was leased") }))
+
+	at.age(t, 25*time.Minute)
+	require.NoError(t, at.fillWith(t, "renewed", 3*time.Hour, func() {
+		at.require(t, "first", 25*time.Minute)
+		assert.Equal(t, redis.Nil, at.fillWith(t, "rival", Forever, func() { t.Error("it was leased twice") }))
+		at.age(t, 20*time.Minute)
+	}))
+	found := at.require(t, "renewed", 40*time.Minute)
+	assert.Equal(t, 2*time.Hour, found.TTL-found.Fresh)
+}
+
+func TestACopyEndsWithItsKey(t *testing.T) {
+	at := newSpot(t)
+	require.NoError(t, at.fillWith(t, "v", 15*time.Minute, func() { at.age(t, 20*time.Minute) }))
+	assert.Zero(t, at.node.Exists(t.Context(), at.name).Val())
+	require.NoError(t, at.fillWith(t, "v", 15*time.Minute, func() { at.age(t, 5*time.Minute) }))
+	found := at.require(t, "v", 10*time.Minute)
+	assert.Equal(t, found.Fresh, found.TTL)
+}
+
+func TestASlowReaderCannotFillAnothersLease(t *testing.T) {
+	at := newSpot(t)
+	require.NoError(t, at.fillWith(t, "old", Forever, func() {
+		at.age(t, 2*time.Hour)
+		require.NoError(t, at.fillWith(t, "new", Forever, func() {}))
+	}))
+	at.require(t, "new", time.Hour)
+}
+
+func TestVersion1StaysReadable(t *testing.T) {
+	assert.Equal(t, "item:{42~7}:~heatsink1:2f1e47dd6b5f990ff14adff9:7", copyName(hourly.Key, suffix(hourly, 3), 7))
+	r, slack, err := decode("HSR1----------------\x00\x00\x00\x00\x00\x00\x03\xe8\x42hi", reply.String)
+	require.NoError(t, err)
+	assert.Equal(t, "hi", r.Text())
+	assert.Equal(t, time.Second, slack)
+
+	other := hourly
+	other.MaxStale++
+	assert.NotEqual(t, suffix(hourly, 3), suffix(other, 3), "another MaxStale shares no copies")
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add("HSR1----------------\xff\xff\xff\xff\xff\xff\xff\xff\x82\x41a\xf6", byte(2))
+	f.Add("HSR1----------------\x00", byte(1))
+	f.Fuzz(func(t *testing.T, content string, n byte) {
+		kind := reply.Kind(1 + n%14)
+		r, _, err := decode(content, kind)
+		if err != nil {
+			require.True(t, errors.Is(err, errForeign) || errors.Is(err, redis.Nil), err)
+		} else if err = r.Answer(kind.NewCmd(t.Context())); err != nil {
+			require.Equal(t, redis.Nil, err)
+		}
+	})
+}
