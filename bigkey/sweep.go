@@ -83,7 +83,11 @@ func (w *sweep) work(ctx context.Context, c *deployment.Conn) error {
 		if meter.NoMemory {
 			w.note("MEMORY USAGE is not available: strings were measured by their length, and other keys by their elements alone")
 		}
-		sizer.Record(max(listing, meter.Work))
+		work := max(listing, meter.Work)
+		if c.Unpaced() {
+			work /= 2 // the rest was a wait for the other worker's batch
+		}
+		sizer.Record(work)
 		select {
 		case <-p.previous:
 		case <-ctx.Done():

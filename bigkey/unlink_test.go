@@ -137,7 +137,7 @@ func TestAKeyThatChangesAtTheLastMomentStays(t *testing.T) {
 			}
 			assert.Equal(t, expect("left: it is not big now"), attempt("list", func() { do(t, n, "LTRIM k 0 5") }))
 			assert.Equal(t, expect("left: it is not big now"), attempt("string", func() { do(t, n, "SET k tiny") }))
-			assert.Equal(t, expect("left: its type has changed"), attempt("hash", func() { do(t, n, "UNLINK k"); fill(t, n, "set", "k", 400) }))
+			assert.Equal(t, expect("left: its type has changed"), attempt("string", func() { do(t, n, "UNLINK k"); fill(t, n, "set", "k", 4000) }))
 			assert.Equal(t, expect("unlinked"), attempt("hash", func() { do(t, n, "HSET k f1 other") }))
 			assert.Contains(t, attempt("stream", func() { do(t, n, "XGROUP CREATE k workers 0") }), "left: ")
 		})

@@ -2,7 +2,6 @@ package bigkey
 
 import (
 	"path/filepath"
-	"strconv"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -61,7 +60,7 @@ func BenchmarkCopy(b *testing.B) {
 		backup, audit := filepath.Join(dir, "backup"), "--audit="+filepath.Join(dir, "audit")
 		compare("backup", "DUMP", func() (err error) { dump, err = rdb.Dump(ctx, "big").Result(); return err }, "unlink", "big", "--yes", audit, "--backup", backup)
 		compare("restore", "RESTORE", func() error { return rdb.Restore(ctx, "twin", 0, dump).Err() }, "restore", backup)
-		compare("split", "COPY", func() error { return rdb.Do(ctx, "COPY", "big", "copy").Err() }, "split", "big", "--parts", strconv.Itoa(256))
+		compare("split", "COPY", func() error { return rdb.Do(ctx, "COPY", "big", "copy").Err() }, "split", "big", "--parts", "256")
 		compare("gradual", "DEL", func() error { return rdb.Del(ctx, "twin").Err() }, "unlink", "big", "--yes", audit, "--gradual")
 	})
 }
