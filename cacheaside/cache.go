@@ -1,0 +1,168 @@
+package cacheaside
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/bloom"
+	"github.com/heatsink/heatsink/internal/breaker"
+	"github.com/heatsink/heatsink/internal/lease"
+	"github.com/heatsink/heatsink/internal/memo"
+)
+
+var (
+	// ErrNotFound says that a key has no value. Load returns it, wrapped or not,
+	// and Get passes it on.
+	ErrNotFound = errors.New("cacheaside: not found")
+	// ErrLoadFailed marks the error, panic or timeout of a load. In the process
+	// that made the load, the error also wraps the cause.
+	ErrLoadFailed = errors.New("cacheaside: the load failed")
+	// ErrOverloaded says that MaxLoads or LoadRate kept a load from starting.
+	ErrOverloaded = errors.New("cacheaside: too many loads")
+	// ErrNotInvalidated says that Redis may still hold a key's old value, which
+	// other processes may read. The Cache keeps trying to delete it until Close,
+	// and does not read it meanwhile.
+	ErrNotInvalidated = errors.New("cacheaside: not invalidated")
+	// ErrClosed is the error of a call after Close, or of a wait that Close ended.
+	ErrClosed = errors.New("cacheaside: closed")
+
+	errRedisDown = errors.New("the breaker is open, as Redis is down")
+	errFilterKey = errors.New("cacheaside: the key is Filter.Key")
+)
+
+// Cache is a read-through cache of values of type V. Its keys are Redis keys,
+// which nothing else should write. All methods are safe for concurrent use.
+type Cache[V any] struct {
+	cfg           Config[V]
+	refreshWindow time.Duration // how long before its key expires a value is due
+
+	rdb      redis.UniversalClient
+	leases   *lease.Store
+	filter   *bloom.Filter // nil without Config.Filter
+	breakers *breaker.Set
+	decoder  *memo.Decoder[V]
+	limits   *limits
+	deleter  *deleter
+	stats    stats
+
+	claims, unleased turns
+	holders          sync.Map // of holding to *flight
+	refreshing       sync.Map // of keys
+
+	life    context.Context
+	stop    context.CancelFunc
+	closing sync.RWMutex // orders enter and Close
+	closed  atomic.Bool
+	work    sync.WaitGroup
+	close   func() error
+}
+
+// New returns a Cache on rdb, to be closed when done. It does not use the network.
+func New[V any](rdb redis.UniversalClient, cfg Config[V]) (*Cache[V], error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("cacheaside: %w", err)
+	}
+	if rdb == nil {
+		return nil, errors.New("cacheaside: the client is nil")
+	}
+	c := &Cache[V]{cfg: cfg, rdb: rdb, refreshWindow: cfg.StaleFor + cfg.RefreshAhead}
+	if f := cfg.Filter; f != nil {
+		if _, ring := rdb.(*redis.Ring); ring {
+			return nil, errors.New("cacheaside: Filter does not work on a Ring, which would lose the keys added while the filter's shard is away")
+		}
+		c.filter = bloom.New(rdb, f.Key, f.Count, f.ErrorRate)
+	}
+	c.breakers = breaker.New(rdb, cfg.Logger)
+	// The last tenth of Lease is for a waiter to notice.
+	c.leases = lease.NewStore(rdb, cfg.Lease-cfg.Lease/10)
+	c.decoder = memo.New(c.decode)
+	c.limits = newLimits(cfg.MaxLoads, cfg.LoadRate, cfg.MaxWait)
+	c.deleter = newDeleter(c.erase, cfg.SecondDelete)
+	c.life, c.stop = context.WithCancel(context.Background())
+	c.close = sync.OnceValue(c.shutDown)
+	return c, nil
+}
+
+// Close cancels the loads under way and gives up their leases. It waits for
+// writes under way and for pending second deletes, which run when they are due,
+// but not for a loader that ignores its context. If invalidations are left
+// undone, it returns ErrNotInvalidated. Close the Cache before its client.
+func (c *Cache[V]) Close() error { return c.close() }
+
+func (c *Cache[V]) shutDown() error {
+	c.closing.Lock()
+	c.closed.Store(true)
+	c.closing.Unlock()
+	c.stop()
+	c.work.Wait()
+	c.breakers.Close() // first, so that the last deletes are tried whatever it thinks
+	return c.deleter.close()
+}
+
+// enter reports whether the Cache is open. If so, Close waits for c.work.Done.
+func (c *Cache[V]) enter() bool {
+	c.closing.RLock()
+	defer c.closing.RUnlock()
+	if c.closed.Load() {
+		return false
+	}
+	c.work.Add(1)
+	return true
+}
+
+// background runs job with ctx's values until Close. The caller has entered.
+func (c *Cache[V]) background(ctx context.Context, job func(ctx context.Context)) {
+	c.work.Go(func() {
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(c.life, cancel)()
+		job(ctx)
+	})
+}
+
+// check refuses a call that must not reach Redis.
+func (c *Cache[V]) check(keys ...string) error {
+	if c.closed.Load() {
+		return ErrClosed
+	}
+	for _, key := range keys {
+		if c.filter != nil && key == c.cfg.Filter.Key {
+			return errFilterKey
+		}
+	}
+	return nil
+}
+
+// bypasses reports whether reads of key must do without Redis.
+func (c *Cache[V]) bypasses(key string) bool {
+	return c.deleter.owes(key) || c.breakers.Open(key)
+}
+
+// failed notes that a command on key failed. For an outage it returns the
+// channel of the breaker's verdict, and otherwise nil.
+func (c *Cache[V]) failed(key string, err error) <-chan struct{} {
+	if !errors.Is(err, context.Canceled) {
+		c.stats.redisErrors.Add(1)
+	}
+	if !breaker.Outage(err) {
+		return nil
+	}
+	return c.breakers.Suspect(key)
+}
+
+// await reports whether done came before the end of ctx.
+func await[T any](ctx context.Context, done <-chan T) bool {
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

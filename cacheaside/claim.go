@@ -1,0 +1,171 @@
+package cacheaside
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/lease"
+)
+
+const (
+	// A process polls for another's load after a tenth of the time waited so far,
+	// within these bounds.
+	minPoll = time.Millisecond
+	maxPoll = 50 * time.Millisecond
+	// maxHolders is how many loads a flight waits for. A key that is invalidated
+	// faster than it loads would otherwise keep it waiting for ever.
+	maxHolders = 3
+)
+
+var errFailedElsewhere = fmt.Errorf("%w in another process", ErrLoadFailed)
+
+// holding names one lease. Flights are merged by it, not by key: a flight shares
+// a load only after Redis has shown it that the load's lease still stands.
+type holding struct{ key, token string }
+
+// resolve returns a flight for each key, all different, that a plain read missed.
+func (c *Cache[V]) resolve(ctx context.Context, keys []string) ([]*flight, error) {
+	if len(keys) == 0 || ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if !c.enter() {
+		return nil, ErrClosed
+	}
+	defer c.work.Done()
+	flights := make([]*flight, len(keys))
+	for i, key := range keys {
+		flights[i] = newFlight(key)
+	}
+	cut, rest := partition(flights, func(f *flight) bool { return c.bypasses(f.key) })
+	c.loadUnleased(ctx, cut)
+	if leaders := c.claims.join(rest); len(leaders) > 0 {
+		c.background(ctx, func(ctx context.Context) { c.pursue(ctx, leaders) })
+	}
+	return flights, nil
+}
+
+// pursue asks Redis about each flight until it has an outcome, a leader or a load.
+func (c *Cache[V]) pursue(ctx context.Context, flights []*flight) {
+	token, began := c.leases.NewToken(), time.Now()
+	var waiting, won []*flight
+	c.claims.take(flights, func() { waiting, won = c.claim(ctx, token, c.sift(ctx, flights)) })
+	for len(waiting) > 0 {
+		if mine := won; len(mine) > 0 {
+			c.background(ctx, func(ctx context.Context) { c.load(ctx, token, mine) })
+		}
+		await(ctx, time.After(min(max(time.Since(began)/10, minPoll), maxPoll, c.cfg.Lease/20)))
+		waiting, won = c.claim(ctx, token, waiting)
+	}
+	c.load(ctx, token, won)
+}
+
+// next is what a claim leaves a flight to do.
+type next int
+
+const (
+	nothing next = iota
+	poll
+	loadLeased
+	loadUnleased
+)
+
+// claim tries once for the flights' leases.
+func (c *Cache[V]) claim(ctx context.Context, token string, flights []*flight) (waiting, won []*flight) {
+	cut, flights := partition(flights, func(f *flight) bool { return ctx.Err() != nil || c.bypasses(f.key) })
+	for _, f := range flights {
+		// Another flight may see the token in Redis before this one has its reply.
+		c.holders.Store(holding{f.key, token}, f)
+	}
+	cmds := c.leases.Claim(ctx, token, keysOf(flights), func(i int) (string, bool) {
+		return flights[i].unusable, flights[i].awaited != ""
+	})
+	for i, f := range flights {
+		step := c.judge(f, token, cmds[i])
+		if step != loadLeased {
+			c.holders.Delete(holding{f.key, token})
+		}
+		if step != poll {
+			c.stopAwaiting(f)
+		}
+		switch step {
+		case poll:
+			waiting = append(waiting, f)
+		case loadLeased:
+			won = append(won, f)
+		case loadUnleased:
+			cut = append(cut, f)
+		}
+	}
+	for _, f := range cut {
+		c.stopAwaiting(f)
+	}
+	c.loadUnleased(ctx, cut)
+	return waiting, won
+}
+
+func (c *Cache[V]) judge(f *flight, token string, reply *redis.Cmd) next {
+	stored, err := reply.Text()
+	if err != nil {
+		if c.failed(f.key, err) == nil {
+			f.finish(outcome{err: fmt.Errorf("cacheaside: %w", err)})
+			return nothing
+		}
+		f.unstored = err
+		return loadUnleased
+	}
+	switch record := lease.Parse(stored); {
+	case record.Entry == lease.Absent:
+		f.finish(outcome{err: ErrNotFound})
+	case record.Entry == lease.Value && c.decodes(f.key, record.Payload):
+		f.finish(outcome{payload: record.Payload})
+	case record.Entry == lease.Value || record.Hold == 0:
+		c.stats.undecodable.Add(1)
+		f.unusable = stored
+		return poll
+	case record.Token == token:
+		return loadLeased
+	case record.Hold == lease.Failed, record.Hold == lease.Retrying && f.awaited != "" && f.awaited != record.Token:
+		f.finish(outcome{err: errFailedElsewhere})
+	case record.Token == f.awaited:
+		return poll
+	default:
+		return c.meetHolder(f, record.Token)
+	}
+	return nothing
+}
+
+func (c *Cache[V]) decodes(key, payload string) bool {
+	_, err := c.decoder.Decode(key, payload)
+	return err == nil
+}
+
+// meetHolder has f share the flight that makes or awaits the load, or be the one
+// that awaits it.
+func (c *Cache[V]) meetHolder(f *flight, token string) next {
+	c.stopAwaiting(f)
+	var leader any
+	var found bool
+	if c.leases.Issued(token) {
+		leader, found = c.holders.Load(holding{f.key, token}) // if not, it has just ended
+	} else if f.holders++; f.holders > maxHolders {
+		return loadUnleased
+	} else if leader, found = c.holders.LoadOrStore(holding{f.key, token}, f); !found {
+		c.stats.leaseWaits.Add(1)
+		f.awaited = token
+	}
+	if !found {
+		return poll
+	}
+	f.follow(leader.(*flight))
+	return nothing
+}
+
+func (c *Cache[V]) stopAwaiting(f *flight) {
+	if f.awaited != "" {
+		c.holders.Delete(holding{f.key, f.awaited})
+		f.awaited = ""
+	}
+}

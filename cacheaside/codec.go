@@ -1,0 +1,70 @@
+package cacheaside
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/heatsink/heatsink/internal/lease"
+)
+
+// Codec turns values into bytes and back, for many goroutines at once. Callers
+// get only what survives both ways, on a miss as on a hit.
+type Codec[V any] interface {
+	Marshal(value V) ([]byte, error)
+	// Unmarshal may keep data. Its result must depend on data alone, since a
+	// frequent one is copied and not decoded again.
+	Unmarshal(data []byte) (V, error)
+}
+
+type jsonCodec[V any] struct{}
+
+func (jsonCodec[V]) Marshal(value V) ([]byte, error) { return json.Marshal(&value) }
+
+func (jsonCodec[V]) Unmarshal(data []byte) (value V, err error) {
+	err = json.Unmarshal(data, &value)
+	return value, err
+}
+
+// decode takes a panic for an error, since the bytes may be anyone's.
+func (c *Cache[V]) decode(payload string) (value V, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return c.cfg.Codec.Unmarshal([]byte(payload))
+}
+
+// encode refuses a value that would not decode, which every read would reload.
+func (c *Cache[V]) encode(value V) outcome {
+	data, err := c.cfg.Codec.Marshal(value)
+	if err != nil {
+		return outcome{err: fmt.Errorf("%w: encoding the value: %w", ErrLoadFailed, err)}
+	}
+	payload := string(data)
+	if _, err := c.decode(payload); err != nil {
+		return outcome{err: fmt.Errorf("%w: the encoded value does not decode: %w", ErrLoadFailed, err)}
+	}
+	return outcome{payload: payload}
+}
+
+// entryOf returns what to store for a value or ErrNotFound, and for how long.
+func (c *Cache[V]) entryOf(o outcome) (string, time.Duration) {
+	switch {
+	case o.err == nil:
+		ttl, refreshAt := c.jittered(c.cfg.TTL), int64(0)
+		if c.refreshWindow > 0 {
+			refreshAt = time.Now().Add(ttl - c.cfg.RefreshAhead).UnixMilli()
+		}
+		return lease.ValueEntry(o.payload, refreshAt), ttl + c.cfg.StaleFor
+	case c.cfg.NotFoundTTL > 0:
+		return lease.AbsentEntry, c.jittered(c.cfg.NotFoundTTL)
+	}
+	return "", 0
+}
+
+func (c *Cache[V]) jittered(ttl time.Duration) time.Duration {
+	return ttl - time.Duration(rand.Float64()*c.cfg.Jitter*float64(ttl))
+}

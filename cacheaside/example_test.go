@@ -1,0 +1,81 @@
+package cacheaside_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"iter"
+	"log"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/cacheaside"
+)
+
+type Item struct {
+	Name  string
+	Cents int
+}
+
+// What an application has at hand.
+var (
+	ctx      context.Context
+	rdb      *redis.Client
+	db       *sql.DB
+	items    *cacheaside.Cache[Item]
+	loadItem func(ctx context.Context, key string) (Item, error)
+	itemKeys iter.Seq2[string, error]
+)
+
+func Example() {
+	items, err := cacheaside.New(rdb, cacheaside.Config[Item]{
+		TTL: time.Minute,
+		Load: func(ctx context.Context, key string) (item Item, err error) {
+			id := strings.TrimPrefix(key, "item:")
+			err = db.QueryRowContext(ctx, "SELECT name, cents FROM items WHERE id = ?", id).Scan(&item.Name, &item.Cents)
+			if errors.Is(err, sql.ErrNoRows) {
+				err = cacheaside.ErrNotFound
+			}
+			return item, err
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	prometheus.MustRegister(items.Collector())
+
+	item, err := items.Get(ctx, "item:42")
+	fmt.Println(item, err)
+
+	if err := items.Close(); err != nil {
+		log.Print(err)
+	}
+}
+
+func ExampleCache_WriteThrough() {
+	err := items.WriteThrough(ctx, "item:42", func(ctx context.Context) (item Item, err error) {
+		err = db.QueryRowContext(ctx, "UPDATE items SET cents = 499 WHERE id = 42 RETURNING name, cents").Scan(&item.Name, &item.Cents)
+		return item, err
+	})
+	if errors.Is(err, cacheaside.ErrNotInvalidated) {
+		log.Print("committed, but other processes may see the old price for a while")
+	}
+}
+
+func ExampleCache_BuildFilter() {
+	items, err := cacheaside.New(rdb, cacheaside.Config[Item]{
+		TTL:    time.Minute,
+		Load:   loadItem,
+		Filter: &cacheaside.Filter{Key: "items:filter", Count: 1_000_000, ErrorRate: 0.01},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := items.BuildFilter(ctx, itemKeys); err != nil {
+		log.Print(err)
+	}
+}

@@ -1,0 +1,218 @@
+package cacheaside
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/lease"
+)
+
+const (
+	maxBatch  = 100_000
+	warmBatch = 500
+	warmPause = 50 * time.Millisecond
+)
+
+// Get returns key's value, from Redis or else from a load that all its callers
+// share. The value is the caller's own. If ctx ends, the load goes on.
+func (c *Cache[V]) Get(ctx context.Context, key string) (value V, err error) {
+	if err := c.check(key); err != nil {
+		return value, err
+	}
+	if !c.bypasses(key) {
+		stored, err := c.rdb.Get(ctx, key).Result()
+		if err != nil {
+			if err := c.readFailed(ctx, key, err); err != nil {
+				return value, err
+			}
+		}
+		switch value, found, refresh := c.inspect(key, stored); found {
+		case hit, hitDue:
+			if refresh {
+				c.refresh(ctx, []string{key})
+			}
+			return value, nil
+		case hitAbsent:
+			return value, ErrNotFound
+		}
+	}
+	c.stats.requests[miss].Add(1, 0)
+	flights, err := c.resolve(ctx, []string{key})
+	if err != nil {
+		return value, err
+	}
+	return c.collect(ctx, flights[0])
+}
+
+// GetMany is Get for up to 100,000 keys, in any slots. The keys that nobody else
+// is loading go to one call of LoadMany. Those that do not exist are left out of
+// the result. With an error, the result has the values that could be had.
+func (c *Cache[V]) GetMany(ctx context.Context, keys []string) (map[string]V, error) {
+	if len(keys) > maxBatch {
+		return nil, fmt.Errorf("cacheaside: GetMany takes at most %d keys, not %d", maxBatch, len(keys))
+	}
+	if err := c.check(keys...); err != nil {
+		return nil, err
+	}
+	values := make(map[string]V, len(keys))
+	missing, firstErr := c.readMany(ctx, distinct(keys), values)
+	c.stats.requests[miss].Add(len(missing), 0)
+	flights, err := c.resolve(ctx, missing)
+	for _, f := range flights {
+		if value, err := c.collect(ctx, f); err == nil {
+			values[f.key] = value
+		} else if !errors.Is(err, ErrNotFound) {
+			firstErr = cmp.Or(firstErr, err)
+		}
+	}
+	return values, cmp.Or(firstErr, err)
+}
+
+// readMany puts the hits into values.
+func (c *Cache[V]) readMany(ctx context.Context, keys []string, values map[string]V) (missing []string, firstErr error) {
+	missing, keys = partition(keys, func(key string) bool { return c.bypasses(key) })
+	cmds := batch.Send(ctx, c.rdb, len(keys), func(to redis.Cmdable, i int) *redis.StringCmd { return to.Get(ctx, keys[i]) })
+	var due []string
+	for i, key := range keys {
+		if err := cmds[i].Err(); err != nil {
+			if err := c.readFailed(ctx, key, err); err != nil {
+				firstErr = cmp.Or(firstErr, err)
+				continue
+			}
+		}
+		switch value, found, refresh := c.inspect(key, cmds[i].Val()); found {
+		case hit, hitDue:
+			values[key] = value
+			if refresh {
+				due = append(due, key)
+			}
+		case miss:
+			missing = append(missing, key)
+		}
+	}
+	c.refresh(ctx, due)
+	return missing, firstErr
+}
+
+// readFailed returns nil if the error of a GET is to count as a miss. It awaits
+// the breaker's verdict, so that a passing fault does not get round the lease,
+// and a lasting one is not sat out twice.
+func (c *Cache[V]) readFailed(ctx context.Context, key string, err error) error {
+	if errors.Is(err, redis.Nil) {
+		return nil
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	verdict := c.failed(key, err)
+	if verdict == nil {
+		return fmt.Errorf("cacheaside: %w", err)
+	}
+	await(ctx, verdict)
+	return ctx.Err()
+}
+
+// inspect judges what a plain read found, and counts it unless it is a miss. As
+// that read may be behind, it decides no more than whether to answer from it.
+func (c *Cache[V]) inspect(key, stored string) (value V, found result, refresh bool) {
+	switch record := lease.Parse(stored); record.Entry {
+	case lease.Value:
+		decoded, err := c.decoder.Decode(key, record.Payload)
+		if err != nil {
+			return value, miss, false
+		}
+		value, found = decoded, hit
+		if c.refreshWindow > 0 {
+			var due bool
+			if due, refresh = record.Due(time.Now().UnixMilli()); due {
+				found = hitDue
+			}
+		}
+	case lease.Absent:
+		found = hitAbsent
+	default:
+		return value, miss, false
+	}
+	c.stats.requests[found].Add(1, 0)
+	return value, found, refresh
+}
+
+// collect waits for a flight and makes the caller's own value of its outcome.
+func (c *Cache[V]) collect(ctx context.Context, f *flight) (value V, err error) {
+	o := f.wait(ctx)
+	if o.err == nil {
+		return c.decoder.Decode(f.key, o.payload)
+	}
+	if o.overloaded() && c.cfg.Fallback != nil {
+		return c.cfg.Fallback(ctx, f.key)
+	}
+	return value, o.err
+}
+
+// Warm loads those of keys that are not cached, 500 at a time. It waits for
+// MaxLoads and LoadRate as long as ctx allows, and stops at the first failure,
+// which includes Redis being down.
+func (c *Cache[V]) Warm(ctx context.Context, keys []string) error {
+	if err := c.check(keys...); err != nil {
+		return err
+	}
+	for chunk := range slices.Chunk(keys, warmBatch) {
+		for left := distinct(chunk); len(left) > 0; {
+			var err error
+			if left, err = c.warm(ctx, left); err != nil {
+				return err
+			}
+			if len(left) > 0 && !await(ctx, time.After(warmPause)) {
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+// warm returns the keys that the limits refused.
+func (c *Cache[V]) warm(ctx context.Context, keys []string) (refused []string, err error) {
+	if slices.ContainsFunc(keys, func(key string) bool { return c.breakers.Open(key) }) {
+		return nil, fmt.Errorf("cacheaside: warming: %w", errRedisDown)
+	}
+	flights, err := c.resolve(ctx, keys)
+	for _, f := range flights {
+		switch o := f.wait(ctx); {
+		case o.overloaded():
+			refused = append(refused, f.key)
+		case !o.storable():
+			return nil, o.err
+		case o.unstored != nil:
+			return nil, fmt.Errorf("cacheaside: warming: %w", o.unstored)
+		}
+	}
+	return refused, err
+}
+
+func distinct(keys []string) []string {
+	seen := make(map[string]struct{}, len(keys))
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+		before := len(seen)
+		seen[key] = struct{}{}
+		return len(seen) == before
+	})
+}
+
+func partition[T any](all []T, test func(T) bool) (passed, rest []T) {
+	rest = make([]T, 0, len(all))
+	for _, one := range all {
+		if test(one) {
+			passed = append(passed, one)
+		} else {
+			rest = append(rest, one)
+		}
+	}
+	return passed, rest
+}

@@ -1,0 +1,210 @@
+package cacheaside
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+)
+
+// noLease is the token of a load that stores nothing.
+const noLease = ""
+
+// loadUnleased answers flights without Redis. With no way to hear of
+// invalidations, callers share only a load that starts after they came.
+func (c *Cache[V]) loadUnleased(ctx context.Context, flights []*flight) {
+	if len(flights) == 0 {
+		return
+	}
+	if leaders := c.unleased.join(flights); len(leaders) > 0 {
+		c.background(ctx, func(ctx context.Context) {
+			c.unleased.take(leaders, func() { c.load(ctx, noLease, leaders) })
+		})
+	}
+}
+
+// load finishes the flights, whose leases token holds.
+func (c *Cache[V]) load(ctx context.Context, token string, flights []*flight) {
+	if len(flights) == 0 {
+		return
+	}
+	if token != noLease {
+		defer c.watch(ctx, token, flights)()
+	}
+	if len(flights) == 1 || c.cfg.LoadMany != nil {
+		c.settle(ctx, token, flights, c.fetch(ctx, keysOf(flights)))
+		return
+	}
+	// A batch leaves room for other callers, and once refused does not queue again.
+	var loads errgroup.Group
+	loads.SetLimit((c.cfg.MaxLoads + 1) / 2)
+	var refused atomic.Bool
+	for one := range slices.Chunk(flights, 1) {
+		loads.Go(func() error {
+			outcomes := []outcome{{err: ErrOverloaded}}
+			if !refused.Load() {
+				outcomes = c.fetch(ctx, keysOf(one))
+			}
+			if outcomes[0].overloaded() {
+				refused.Store(true)
+			}
+			c.settle(ctx, token, one, outcomes)
+			return nil
+		})
+	}
+	_ = loads.Wait()
+}
+
+// watch renews the leases of unfinished flights until it is stopped.
+func (c *Cache[V]) watch(ctx context.Context, token string, flights []*flight) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	c.work.Go(func() {
+		ticker := time.NewTicker(c.cfg.Lease / 4)
+		defer ticker.Stop()
+		for await(ctx, ticker.C) {
+			_, held := partition(flights, func(f *flight) bool { return f.ended() || c.breakers.Open(f.key) })
+			for i, cmd := range c.leases.Renew(ctx, token, keysOf(held)) {
+				if cmd.Err() != nil && ctx.Err() == nil {
+					c.failed(held[i].key, cmd.Err())
+				}
+			}
+		}
+	})
+	return stop
+}
+
+// fetch makes one call of the loader, under the limits.
+func (c *Cache[V]) fetch(ctx context.Context, keys []string) []outcome {
+	if c.closed.Load() || !c.limits.acquire(ctx) {
+		if c.closed.Load() {
+			return allFail(keys, ErrClosed)
+		}
+		c.stats.loads[loadRefused].Add(1)
+		return allFail(keys, ErrOverloaded)
+	}
+	timed, cancel := context.WithTimeout(ctx, c.cfg.LoadTimeout)
+	defer cancel()
+	result := make(chan []outcome, 1)
+	go c.guard(timed, keys, result)
+	var outcomes []outcome
+	select {
+	case outcomes = <-result:
+	case <-timed.Done():
+		outcomes = allFail(keys, fmt.Errorf("%w: it outlasted LoadTimeout: %w", ErrLoadFailed, timed.Err()))
+	}
+	switch {
+	case ctx.Err() != nil:
+		return allFail(keys, ErrClosed)
+	case slices.ContainsFunc(outcomes, func(o outcome) bool { return !o.storable() }):
+		c.stats.loads[loadFailed].Add(1)
+	default:
+		c.stats.loads[loadDone].Add(1)
+	}
+	return outcomes
+}
+
+// guard runs the user's code on a goroutine of its own, so that it can panic,
+// exit or hang without harm to its waiters. It keeps its place under MaxLoads
+// for as long as it really runs.
+func (c *Cache[V]) guard(ctx context.Context, keys []string, result chan<- []outcome) {
+	began := time.Now()
+	var outcomes []outcome
+	defer func() {
+		if cause := recover(); cause != nil {
+			outcomes = allFail(keys, fmt.Errorf("%w: panic: %v\n\n%s", ErrLoadFailed, cause, debug.Stack()))
+		} else if outcomes == nil {
+			outcomes = allFail(keys, fmt.Errorf("%w: its goroutine exited", ErrLoadFailed))
+		}
+		c.stats.loadTime.Add(int64(time.Since(began)))
+		c.limits.release()
+		result <- outcomes
+	}()
+	outcomes = c.callLoader(ctx, keys)
+}
+
+func (c *Cache[V]) callLoader(ctx context.Context, keys []string) []outcome {
+	if len(keys) == 1 && c.cfg.Load != nil {
+		value, err := c.cfg.Load(ctx, keys[0])
+		switch {
+		case errors.Is(err, ErrNotFound):
+			return allFail(keys, ErrNotFound)
+		case err != nil:
+			return allFail(keys, fmt.Errorf("%w: %w", ErrLoadFailed, err))
+		}
+		return []outcome{c.encode(value)}
+	}
+	values, err := c.cfg.LoadMany(ctx, slices.Clone(keys))
+	if errors.Is(err, ErrNotFound) {
+		// It does not say which keys it is about, and must not pass for an answer.
+		return allFail(keys, fmt.Errorf("%w: LoadMany must leave out absent keys, and not return %q", ErrLoadFailed, err.Error()))
+	} else if err != nil {
+		return allFail(keys, fmt.Errorf("%w: %w", ErrLoadFailed, err))
+	}
+	outcomes := allFail(keys, ErrNotFound)
+	for i, key := range keys {
+		if value, found := values[key]; found {
+			outcomes[i] = c.encode(value)
+		}
+	}
+	return outcomes
+}
+
+func allFail(keys []string, err error) []outcome {
+	return slices.Repeat([]outcome{{err: err}}, len(keys))
+}
+
+// settle finishes the flights only after Redis has their outcomes, so that a
+// caller's next Get finds the value, or no lease.
+func (c *Cache[V]) settle(ctx context.Context, token string, flights []*flight, outcomes []outcome) {
+	if token == noLease {
+		c.stats.unleased.Add(int64(len(flights)))
+	} else {
+		c.store(context.WithoutCancel(ctx), token, flights, outcomes)
+	}
+	for i, f := range flights {
+		c.holders.Delete(holding{f.key, token})
+		f.finish(outcomes[i])
+	}
+}
+
+// store turns each lease into an entry, or gives it up.
+func (c *Cache[V]) store(ctx context.Context, token string, flights []*flight, outcomes []outcome) {
+	var loaded, failed, unattempted []int
+	for i, o := range outcomes {
+		switch {
+		case c.breakers.Open(flights[i].key):
+			outcomes[i].unstored = errRedisDown
+		case o.storable():
+			loaded = append(loaded, i)
+		case errors.Is(o.err, ErrLoadFailed):
+			failed = append(failed, i)
+		default:
+			unattempted = append(unattempted, i)
+		}
+	}
+	send := func(indexes []int, script func(keys []string) []*redis.Cmd) {
+		keys := make([]string, len(indexes))
+		for j, i := range indexes {
+			keys[j] = flights[i].key
+		}
+		for j, cmd := range script(keys) {
+			if held, err := cmd.Bool(); err != nil {
+				c.failed(keys[j], err)
+				outcomes[indexes[j]].unstored = err
+			} else if !held {
+				c.stats.leasesLost.Add(1)
+			}
+		}
+	}
+	send(loaded, func(keys []string) []*redis.Cmd {
+		return c.leases.Fill(ctx, token, keys, func(j int) (string, time.Duration) { return c.entryOf(outcomes[loaded[j]]) })
+	})
+	send(failed, func(keys []string) []*redis.Cmd { return c.leases.Release(ctx, token, keys, true) })
+	send(unattempted, func(keys []string) []*redis.Cmd { return c.leases.Release(ctx, token, keys, false) })
+}

@@ -1,0 +1,250 @@
+package cacheaside
+
+import (
+	"context"
+	"io"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/hotkey"
+	"github.com/heatsink/heatsink/internal/redistest"
+)
+
+// behindProxy returns a client that gives up quickly, and counts its GETs.
+func behindProxy(t *testing.T, server *redistest.Server) (*redis.Client, *redistest.Proxy, *atomic.Int64) {
+	proxy, gets := redistest.StartProxy(t, server), new(atomic.Int64)
+	rdb := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, MaxRetries: -1, ContextTimeoutEnabled: true}))
+	rdb.AddHook(tap(func(cmd redis.Cmder, send func() error) error {
+		if cmd.Name() == "get" {
+			gets.Add(1)
+		}
+		return send()
+	}))
+	return rdb, proxy, gets
+}
+
+func awaitBreakers(t *testing.T, c *Cache[string], open int) {
+	t.Helper()
+	redistest.Await(t, "the breaker has moved", func() bool { return c.breakers.OpenCount() == open })
+}
+
+func TestWithRedisDownLoadsAreLimited(t *testing.T) {
+	t.Parallel()
+	rdb, proxy, gets := behindProxy(t, redistest.Start(t))
+	ctx, loader := t.Context(), make(gate)
+	cfg := Config[string]{Load: loader.load, MaxLoads: 2, MaxWait: -1}
+	c := open(t, rdb, cfg)
+	proxy.Refuse()
+	a := goGet(ctx, c, "a")
+	loadA := loader.next(t)
+	require.Equal(t, 1, c.breakers.OpenCount())
+	b := goGet(ctx, c, "b")
+	loadB := loader.next(t)
+	require.Equal(t, ErrOverloaded, errorOf(t, c, "c"))
+	require.EqualValues(t, 1, gets.Load(), "an open breaker spares the callers Redis")
+	require.ErrorContains(t, c.Warm(ctx, []string{"d"}), "Redis is down")
+
+	// A crowd shares the next load, not one that may have read an older row.
+	var crowd []*flight
+	for range 100 {
+		flights, err := c.resolve(ctx, []string{"a"})
+		require.NoError(t, err)
+		crowd = append(crowd, flights[0])
+	}
+	loadA.give("old")
+	loader.next(t).give("new")
+	loadB.give("b")
+	require.Equal(t, []answer{{value: "old"}, {value: "b"}}, []answer{receive(t, a), receive(t, b)})
+	for _, f := range crowd {
+		require.Equal(t, `"new"`, f.wait(ctx).payload)
+	}
+
+	proxy.Reset()
+	awaitBreakers(t, c, 0)
+	a = goGet(ctx, c, "a")
+	loader.next(t).give("cached")
+	require.NoError(t, receive(t, a).err)
+	requireGet(t, c, "a", "cached")
+}
+
+func TestFallbackAnswersTheExcess(t *testing.T) {
+	t.Parallel()
+	rdb := standalone(t).plain(t)
+	c := open(t, rdb, Config[string]{
+		Load: tableOf("row", "a", "b", "c").load, LoadRate: 1e-6,
+		Fallback: func(_ context.Context, key string) (string, error) { return "default " + key, nil },
+	})
+	requireGet(t, c, "a", "row")
+	requireGet(t, c, "b", "default b")
+	values, err := c.GetMany(t.Context(), []string{"a", "b", "c"})
+	require.NoError(t, err)
+	require.Equal(t, map[string]string{"a": "row", "b": "default b", "c": "default c"}, values)
+	require.Zero(t, rdb.Exists(t.Context(), "b", "c").Val(), "neither the fallback nor a lease stays")
+}
+
+func TestLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := newLimits(1, 0, time.Second), time.Now()
+		require.True(t, l.acquire(t.Context()))
+		require.False(t, l.acquire(t.Context()))
+		require.Equal(t, time.Second, time.Since(start))
+		time.AfterFunc(time.Millisecond, l.release)
+		require.True(t, l.acquire(t.Context()))
+
+		l = newLimits(1000, 100, time.Second)
+		var admitted atomic.Int64
+		var loads sync.WaitGroup
+		for range 500 {
+			loads.Go(func() {
+				if l.acquire(t.Context()) {
+					admitted.Add(1)
+				}
+			})
+		}
+		loads.Wait()
+		require.InDelta(t, 10+100, admitted.Load(), 1, "the burst, and a second's worth")
+	})
+}
+
+func TestShortDeadlinesStillOpenTheBreaker(t *testing.T) {
+	t.Parallel()
+	rdb, proxy, _ := behindProxy(t, redistest.Start(t))
+	c := open(t, rdb, Config[string]{Load: tableOf("row", "a").load})
+	requireGet(t, c, "a", "row")
+	proxy.Silence()
+	defer proxy.Reset()
+	redistest.Await(t, "a hasty caller is answered", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		value, _ := c.Get(ctx, "a")
+		return value == "row"
+	})
+	require.Equal(t, 1, c.breakers.OpenCount())
+}
+
+func TestAPassingFaultDoesNotReachTheDatabase(t *testing.T) {
+	t.Parallel()
+	rdb, db := standalone(t).plain(t), tableOf("row", "a")
+	c := open(t, rdb, Config[string]{Load: db.load})
+	requireGet(t, c, "a", "row")
+	rdb.AddHook(tap(func(cmd redis.Cmder, send func() error) error {
+		switch cmd.Name() {
+		case "get":
+			return io.EOF
+		case "pttl":
+			return nil // at once, however loaded the machine
+		}
+		return send()
+	}))
+	requireGet(t, c, "a", "row")
+	require.EqualValues(t, 1, db.loads.Load())
+}
+
+func TestADeadShardOpensOnlyItsOwnBreaker(t *testing.T) {
+	t.Parallel()
+	cluster, keys := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000"), newKeys(30)
+	connect := func() redis.UniversalClient {
+		return redistest.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: cluster.Addrs(), DialerRetries: 1}))
+	}
+	db := tableOf("row", keys...)
+	c := open(t, connect(), Config[string]{LoadMany: db.loadMany})
+	require.NoError(t, c.Warm(t.Context(), keys))
+	victim := cluster.Owner(t, keys[0])
+	lost, kept := partition(keys, func(key string) bool { return cluster.Owner(t, key) == victim })
+	require.NotEmpty(t, kept)
+	victim.Kill()
+	for range 2 {
+		db.loads.Store(0)
+		values, err := c.GetMany(t.Context(), keys)
+		require.NoError(t, err)
+		require.Len(t, values, len(keys))
+		require.EqualValues(t, len(lost), db.loads.Load())
+		require.Equal(t, 1, c.breakers.OpenCount())
+	}
+
+	for _, server := range cluster.Primaries {
+		server.Kill()
+	}
+	newcomer := open(t, connect(), Config[string]{Load: db.load})
+	requireGet(t, newcomer, keys[0], "row")
+	require.True(t, newcomer.breakers.Open(kept[0]))
+}
+
+func TestAFailedInvalidationIsRetried(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	rdb, proxy, _ := behindProxy(t, server)
+	var refusing atomic.Bool
+	rdb.AddHook(tap(func(cmd redis.Cmder, send func() error) error {
+		if cmd.Name() == "del" && refusing.Load() {
+			return io.EOF
+		}
+		return send()
+	}))
+	ctx, admin, db := t.Context(), server.Client(t), tableOf("old", "a")
+	c := open(t, rdb, Config[string]{Load: db.load, Filter: &Filter{Key: "filter", Count: 100}})
+	require.NoError(t, c.BuildFilter(ctx, sequence([]string{"a"})))
+	requireGet(t, c, "a", "old")
+
+	proxy.Refuse()
+	refusing.Store(true)
+	db.rows.Store("a", "new")
+	db.rows.Store("b", "inserted")
+	require.ErrorIs(t, c.Invalidate(ctx, "a"), ErrNotInvalidated)
+	require.ErrorIs(t, c.Invalidate(ctx, "b"), ErrNotInvalidated)
+	awaitBreakers(t, c, 1)
+	proxy.Reset()
+	awaitBreakers(t, c, 0)
+	requireGet(t, c, "a", "new")
+
+	refusing.Store(false)
+	redistest.Await(t, "nothing is owed", func() bool { return !c.deleter.owing.Load() })
+	require.Zero(t, admin.Exists(ctx, "a").Val())
+	requireGet(t, c, "b", "inserted")
+
+	proxy.Refuse()
+	require.ErrorIs(t, c.Invalidate(ctx, "a"), ErrNotInvalidated)
+	require.ErrorIs(t, c.Close(), ErrNotInvalidated)
+}
+
+func TestAFullServerStillServes(t *testing.T) {
+	t.Parallel()
+	rdb, db := standalone(t).plain(t), tableOf("row", "a", "b")
+	c := open(t, rdb, Config[string]{Load: db.load})
+	requireGet(t, c, "a", "row")
+	require.NoError(t, rdb.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	requireGet(t, c, "a", "row")
+	requireGet(t, c, "b", "row")
+	require.EqualValues(t, 2, db.loads.Load())
+	require.ErrorContains(t, c.Warm(t.Context(), []string{"b"}), "OOM")
+	require.NoError(t, c.Invalidate(t.Context(), "a"))
+}
+
+func TestMistakesAreNotOutages(t *testing.T) {
+	t.Parallel()
+	ctx, server, db := t.Context(), redistest.Start(t), tableOf("row", "a", "hash")
+	admin := server.Client(t)
+	require.NoError(t, admin.HSet(ctx, "hash", "field", "precious").Err())
+	require.NoError(t, admin.Do(ctx, "acl", "setuser", "reader", "on", ">secret", "~*", "+@all", "-@scripting").Err())
+	as := func(password string) *Cache[string] {
+		return open(t, redistest.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, Username: "reader", Password: password})), Config[string]{Load: db.load})
+	}
+	require.ErrorContains(t, errorOf(t, as("wrong"), "a"), "WRONGPASS")
+	require.ErrorContains(t, errorOf(t, as("secret"), "a"), "NOPERM")
+	require.ErrorContains(t, errorOf(t, open(t, admin, Config[string]{Load: db.load}), "hash"), "WRONGTYPE")
+	require.Equal(t, "precious", admin.HGet(ctx, "hash", "field").Val())
+
+	limited := server.Client(t)
+	require.NoError(t, addHook(t, limited, hotkey.Rule{Match: "a", Limit: 1e-6}).Pin("a", time.Hour))
+	c := open(t, limited, Config[string]{Load: db.load})
+	require.ErrorIs(t, errorOf(t, c, "a"), hotkey.ErrLimited)
+	require.NoError(t, limited.Close())
+	require.ErrorIs(t, errorOf(t, c, "b"), redis.ErrClosed)
+	require.Zero(t, db.loads.Load())
+}

@@ -1,0 +1,53 @@
+package cacheaside
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// refreshPause spaces one process's attempts on a key, when its clock or its
+// local copy says that the value is due and Redis disagrees.
+const refreshPause = 100 * time.Millisecond
+
+// refresh has values reloaded in the background, unless someone is at it.
+func (c *Cache[V]) refresh(ctx context.Context, due []string) {
+	var keys []string
+	for _, key := range due {
+		if _, busy := c.refreshing.LoadOrStore(key, nil); !busy {
+			keys = append(keys, key)
+		}
+	}
+	if len(keys) == 0 || !c.enter() {
+		return
+	}
+	defer c.work.Done()
+	c.background(ctx, func(ctx context.Context) {
+		if c.reload(ctx, keys) < len(keys) {
+			await(ctx, time.After(refreshPause))
+		}
+		for _, key := range keys {
+			c.refreshing.Delete(key)
+		}
+	})
+}
+
+// reload returns how many of the leases it got.
+func (c *Cache[V]) reload(ctx context.Context, keys []string) int {
+	token := c.leases.NewToken()
+	var flights []*flight
+	for i, cmd := range c.leases.ClaimRefresh(ctx, token, keys, c.refreshWindow) {
+		if won, err := cmd.Bool(); err != nil {
+			c.failed(keys[i], err)
+		} else if won {
+			flights = append(flights, newFlight(keys[i]))
+		}
+	}
+	c.stats.refreshes.Add(int64(len(flights)))
+	c.load(ctx, token, flights)
+	if i := slices.IndexFunc(flights, func(f *flight) bool { return errors.Is(f.outcome.err, ErrLoadFailed) }); i >= 0 {
+		c.cfg.Logger.Warn("a refresh failed; the old value stays", "error", flights[i].outcome.err)
+	}
+	return len(flights)
+}

@@ -1,0 +1,54 @@
+// Package batch sends one command for each of many keys, wherever they live.
+package batch
+
+import (
+	"context"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// size keeps each pipeline well inside the client's timeouts.
+const size = 1000
+
+// Send makes n commands with build and sends them. Each holds its own outcome.
+func Send[C redis.Cmder](ctx context.Context, rdb redis.UniversalClient, n int, build func(to redis.Cmdable, i int) C) []C {
+	if n == 1 {
+		return []C{build(rdb, 0)}
+	}
+	cmds := make([]C, 0, n)
+	for start := 0; start < n; start += size {
+		pipe := rdb.Pipeline()
+		for i := start; i < min(start+size, n); i++ {
+			cmds = append(cmds, build(pipe, i))
+		}
+		_, err := pipe.Exec(ctx)
+		// A pipeline that a hook refuses leaves its commands looking successful.
+		if sent := cmds[start:]; err != nil && !slices.ContainsFunc(sent, func(cmd C) bool { return cmd.Err() != nil }) {
+			for _, cmd := range sent {
+				cmd.SetErr(err)
+			}
+		}
+	}
+	return cmds
+}
+
+// Run runs script once for each key, with the arguments for that index.
+func Run(ctx context.Context, rdb redis.UniversalClient, script *redis.Script, keys []string, args func(i int) []any) []*redis.Cmd {
+	cmds := Send(ctx, rdb, len(keys), func(to redis.Cmdable, i int) *redis.Cmd {
+		return script.EvalSha(ctx, to, keys[i:i+1], args(i)...)
+	})
+	var unknown []int
+	for i, cmd := range cmds {
+		if redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
+			unknown = append(unknown, i)
+		}
+	}
+	for j, cmd := range Send(ctx, rdb, len(unknown), func(to redis.Cmdable, j int) *redis.Cmd {
+		i := unknown[j]
+		return script.Eval(ctx, to, keys[i:i+1], args(i)...)
+	}) {
+		cmds[unknown[j]] = cmd
+	}
+	return cmds
+}

@@ -1,0 +1,177 @@
+// Package breaker is a circuit breaker for each shard of a Redis deployment.
+//
+// It goes by probes of its own, not by its callers' outcomes: a success may have
+// come from a local cache, and a failure from a short deadline. So no caller
+// serves as a trial, and a healthy deployment costs one atomic load.
+package breaker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// patience is how long a probe may take before its shard counts as down.
+	patience      = time.Second
+	probeInterval = 250 * time.Millisecond
+	// everyShard stands for a single server, or shards that the client cannot tell apart.
+	everyShard = ""
+)
+
+// Set is safe for concurrent use.
+type Set struct {
+	open atomic.Int32
+
+	rdb    redis.UniversalClient
+	logger *slog.Logger
+	ctx    context.Context
+	stop   context.CancelFunc
+	probes sync.WaitGroup
+
+	mu       sync.RWMutex
+	suspects map[string]*suspect
+}
+
+// suspect is a shard that is being probed.
+type suspect struct {
+	down   bool
+	judged chan struct{} // closed once it is found up or down
+}
+
+// New returns a Set with every breaker closed.
+func New(rdb redis.UniversalClient, logger *slog.Logger) *Set {
+	s := &Set{rdb: rdb, logger: logger, suspects: map[string]*suspect{}}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Outage reports whether err means that Redis cannot serve just now. The others
+// are no reason to turn to a database: wrong credentials or permissions, a key
+// of another type, a closed client, and the hook's own refusals.
+func Outage(err error) bool {
+	if redis.IsAuthError(err) || redis.IsPermissionError(err) || errors.Is(err, redis.ErrClosed) {
+		return false
+	}
+	text := err.Error()
+	return !strings.HasPrefix(text, "hotkey:") && !strings.Contains(text, "WRONGTYPE") && !strings.HasPrefix(text, "ERR unknown command")
+}
+
+// OpenCount returns the number of open breakers.
+func (s *Set) OpenCount() int { return int(s.open.Load()) }
+
+// Open reports whether key's shard is down.
+func (s *Set) Open(key string) bool {
+	return s.open.Load() > 0 && (s.down(everyShard) || s.down(s.shardOf(key)))
+}
+
+func (s *Set) down(shard string) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	found := s.suspects[shard]
+	return found != nil && found.down
+}
+
+// ended keeps a cluster client that does not know its slots from going to ask.
+var ended = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+func (s *Set) shardOf(key string) string {
+	var node *redis.Client
+	switch rdb := s.rdb.(type) {
+	case *redis.ClusterClient:
+		node, _ = rdb.MasterForKey(ended, key)
+	case *redis.Ring:
+		node, _ = rdb.GetShardClientForKey(key)
+	}
+	if node == nil {
+		return everyShard
+	}
+	return node.Options().Addr
+}
+
+// Suspect has key's shard probed, after a command on key failed. The channel is
+// closed, within a second, when Open knows the result.
+func (s *Set) Suspect(key string) <-chan struct{} {
+	shard := s.shardOf(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found := s.suspects[shard]
+	if found == nil {
+		found = &suspect{judged: make(chan struct{})}
+		if s.ctx.Err() != nil {
+			close(found.judged)
+			return found.judged
+		}
+		s.suspects[shard] = found
+		s.probes.Go(func() { s.probe(shard, key, found) })
+	}
+	return found.judged
+}
+
+// probe follows the key, so it also ends when another node takes the shard over.
+// PTTL is a read that no cache answers.
+func (s *Set) probe(shard, key string, found *suspect) {
+	defer s.acquit(shard, found)
+	// By default go-redis does not heed a context's deadline while it reads.
+	slow := time.AfterFunc(patience, func() { s.trip(shard, found, context.DeadlineExceeded) })
+	defer slow.Stop()
+	for {
+		err := s.rdb.PTTL(s.ctx, key).Err()
+		if err == nil || !Outage(err) || s.ctx.Err() != nil {
+			return
+		}
+		s.trip(shard, found, err)
+		select {
+		case <-time.After(probeInterval):
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Set) trip(shard string, found *suspect, cause error) {
+	s.mu.Lock()
+	trips := s.suspects[shard] == found && !found.down
+	if trips {
+		found.down = true
+		s.open.Add(1)
+		close(found.judged)
+	}
+	s.mu.Unlock()
+	if trips {
+		s.logger.Warn("Redis is down; reads go to the loader", "shard", shard, "error", cause)
+	}
+}
+
+func (s *Set) acquit(shard string, found *suspect) {
+	s.mu.Lock()
+	delete(s.suspects, shard)
+	wasDown := found.down
+	if wasDown {
+		s.open.Add(-1)
+	} else {
+		close(found.judged)
+	}
+	s.mu.Unlock()
+	if wasDown && s.ctx.Err() == nil {
+		s.logger.Info("Redis is back", "shard", shard)
+	}
+}
+
+// Close ends the probes, waits for them, and leaves every breaker closed for good.
+func (s *Set) Close() {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.probes.Wait()
+}

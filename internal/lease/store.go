@@ -1,0 +1,92 @@
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/batch"
+)
+
+const (
+	// failureSpan is how long waiters can learn of a failed load, and the pause
+	// after a failed refresh.
+	failureSpan = time.Second
+	ownerLength = 14
+)
+
+// Store works on many keys at a time and returns one command for each. It uses
+// only scripts, which reach the primary past any cache or replica. Except for
+// Claim's, their replies are booleans: whether the token had, or got, the hold.
+type Store struct {
+	rdb    redis.UniversalClient
+	span   int64
+	owner  string
+	tokens atomic.Uint64
+}
+
+// NewStore returns a Store whose holds last for span unless renewed.
+func NewStore(rdb redis.UniversalClient, span time.Duration) *Store {
+	return &Store{rdb: rdb, span: span.Milliseconds(), owner: rand.Text()[:ownerLength]}
+}
+
+// NewToken returns a token that has never been used.
+func (s *Store) NewToken() string {
+	return fmt.Sprintf("%s%0*x", s.owner, tokenLength-ownerLength, s.tokens.Add(1))
+}
+
+// Issued reports whether token came from this Store.
+func (s *Store) Issued(token string) bool { return strings.HasPrefix(token, s.owner) }
+
+// Claim takes the hold on each key that has neither an entry nor a load under
+// way. The replies are the strings as they then stand. For each index, terms
+// gives a stored string that counts as none, and whether the caller has been
+// waiting for a load, and so wants to hear of its failure.
+func (s *Store) Claim(ctx context.Context, token string, keys []string, terms func(i int) (unusable string, waiting bool)) []*redis.Cmd {
+	return batch.Run(ctx, s.rdb, claimScript, keys, func(i int) []any {
+		unusable, waiting := terms(i)
+		return []any{token, s.span, unusable, waiting}
+	})
+}
+
+// ClaimRefresh takes the hold on each value that has none and expires within
+// window. The value stays readable, and keeps its TTL.
+func (s *Store) ClaimRefresh(ctx context.Context, token string, keys []string, window time.Duration) []*redis.Cmd {
+	return s.run(ctx, refreshScript, keys, token, s.span, window.Milliseconds())
+}
+
+// ClaimWrite takes the holds from whoever has them. A value stays readable, but
+// no longer than the hold lasts, in case the writer dies. Claim overrides such a
+// hold, so that no reader waits for a writer.
+func (s *Store) ClaimWrite(ctx context.Context, token string, keys []string) []*redis.Cmd {
+	return s.run(ctx, writeScript, keys, token, s.span)
+}
+
+// Renew extends the holds that token still has.
+func (s *Store) Renew(ctx context.Context, token string, keys []string) []*redis.Cmd {
+	return s.run(ctx, renewScript, keys, token, s.span)
+}
+
+// Fill replaces each key that token still holds by its entry, or deletes it if
+// that is empty.
+func (s *Store) Fill(ctx context.Context, token string, keys []string, entry func(i int) (string, time.Duration)) []*redis.Cmd {
+	return batch.Run(ctx, s.rdb, fillScript, keys, func(i int) []any {
+		text, ttl := entry(i)
+		return []any{token, max(ttl.Milliseconds(), 1), text}
+	})
+}
+
+// Release gives up the holds that token still has. If failed is set, those who
+// wait are told so; otherwise one of them takes over.
+func (s *Store) Release(ctx context.Context, token string, keys []string, failed bool) []*redis.Cmd {
+	return s.run(ctx, releaseScript, keys, token, failureSpan.Milliseconds(), failed)
+}
+
+func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) []*redis.Cmd {
+	return batch.Run(ctx, s.rdb, script, keys, func(int) []any { return args })
+}
