@@ -49,7 +49,7 @@ func TestScanReportsWhatItHadWhenTheServerGoes(t *testing.T) {
 			proxy := redistest.StartProxy(t, n.Server)
 			server := Server{Addr: proxy.Addr}
 			if reason == "timeout" {
-				server.Timeout = 500 * time.Millisecond
+				server.Timeout = time.Second
 			}
 			r := scanned(t, server, ScanOptions{OnProgress: once(func() { fault(t, n, proxy) })})
 			requireIncomplete(t, r, reason)

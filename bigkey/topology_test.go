@@ -179,3 +179,21 @@ func TestSentinelWithSeveralMastersAndItsOwnPassword(t *testing.T) {
 	server.MasterName = "b"
 	assert.ElementsMatch(t, []string{"only:b", "both"}, names(scanned(t, server, ScanOptions{}).Keys))
 }
+
+func TestClusterFailover(t *testing.T) {
+	t.Parallel()
+	c := redistest.StartCluster(t, 1, 1, redistest.DebugArgs()...)
+	old, promoted := on(t, c.Primaries[0]), on(t, c.Replicas[0])
+	want := plant(t, old)
+	awaitReplica(t, old.Server, promoted.Server)
+	p := planned(t, at(old.Addr), UnlinkOptions{Report: scanned(t, at(old.Addr), ScanOptions{})})
+
+	requireIncomplete(t, scanned(t, Server{Addr: old.Addr}, ScanOptions{OnProgress: once(func() {
+		do(t, promoted, "CLUSTER FAILOVER TAKEOVER")
+		redistest.Await(t, "the old primary follows the new one", func() bool {
+			return old.InfoMap(t.Context(), "replication").Item("Replication", "master_link_status") == "up"
+		})
+	})}), "failover")
+	assert.Equal(t, all(want, "unlinked"), ran(t, p, RunOptions{}))
+	assert.False(t, promoted.has(t, "big:hash"))
+}

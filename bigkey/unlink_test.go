@@ -262,8 +262,12 @@ func TestMinIdle(t *testing.T) {
 	// Ten minutes pass.
 	for i := range r.Keys {
 		k := &r.Keys[i]
-		k.MeasuredAt = k.MeasuredAt.Add(-600 * time.Second)
-		setIdle(t, n, k.Name, 600+int(do(t, n, "OBJECT IDLETIME", k.Name).(int64)))
+		idle := 600
+		if !k.Touched {
+			idle += int(*k.IdleSeconds)
+		}
+		setIdle(t, n, k.Name, idle)
+		k.MeasuredAt = time.Now().Add(-600 * time.Second)
 	}
 	setIdle(t, n, "used since", 300)
 

@@ -68,7 +68,8 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 	if !slices.Contains(formats, s.format) {
 		return fmt.Errorf("--format must be one of %s", strings.Join(formats, ", "))
 	}
-	if s.output == "-" {
+	// Written as a file, /dev/stdout would replace the log that it is appended to.
+	if s.output == "-" || s.output == "/dev/stdout" {
 		s.output = ""
 	}
 	if s.output != "" {
