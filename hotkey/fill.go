@@ -119,7 +119,7 @@ func (h *Hook) runFill(v *variant) error {
 		return ErrLimited
 	}
 	h.stats.fills.Add(1)
-	got := h.readCopy(h.ctx, v, true)
+	got := h.readCopy(v, true)
 	if got == nil || got.Fresh < r.MaxStale/4 {
 		got = &replica.Copy{Fresh: r.MaxStale}
 		if got.Reply, got.TTL, err = h.readKey(v); err != nil {
@@ -221,7 +221,7 @@ func (h *Hook) sendPipeline(node *redis.Client, cmds ...redis.Cmder) {
 }
 
 // readCopy returns nil unless a copy on another shard answers. v may be nil.
-func (h *Hook) readCopy(ctx context.Context, v *variant, timed bool) *replica.Copy {
+func (h *Hook) readCopy(v *variant, timed bool) *replica.Copy {
 	if v == nil {
 		return nil
 	}
@@ -231,7 +231,7 @@ func (h *Hook) readCopy(ctx context.Context, v *variant, timed bool) *replica.Co
 		return nil
 	}
 	read := replica.Read{Key: v.key.name, Signature: v.signature, Kind: v.kind, MaxStale: r.MaxStale, Copies: r.Replicas}
-	return h.copies.Get(ctx, &v.placement, read, timed, func() (reply.Reply, time.Duration, error) {
+	return h.copies.Get(&v.placement, read, timed, func() (reply.Reply, time.Duration, error) {
 		if !v.key.charge() {
 			return reply.Reply{}, 0, ErrLimited
 		}

@@ -83,6 +83,7 @@ func TestStaleIfErrorEnds(t *testing.T) {
 		r.awaitWithin(0, failing(r))
 	})
 	t.Run("at a reported change", func(t *testing.T) {
+		redistest.NeedsTracking(t)
 		t.Parallel()
 		r, proxy := outageRig(t, time.Hour, 0, &redis.Options{})
 		r.setOutside("k", "new")

@@ -124,6 +124,7 @@ func TestWritesQueuedOnAConnTakeEffectAtExec(t *testing.T) {
 }
 
 func TestAFillThatReadTheOldValueLosesToAWrite(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	for writer, serverArgs := range map[string][]string{"own": noTracking, "outside": nil} {
 		r := newRig(t, cacheAll(), serverArgs...)

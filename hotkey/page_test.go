@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/heatsink/heatsink/internal/glob"
+	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 func (r *rig) request(method, target string) *httptest.ResponseRecorder {
@@ -94,11 +95,7 @@ func TestThePageKeepsHistoryAndCooledKeys(t *testing.T) {
 
 func TestABrowserShowsNamesAsText(t *testing.T) {
 	t.Parallel()
-	browser, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
+	browser := redistest.Program(t, "chromium")
 	r := newRig(t, Config{})
 	r.heat("<img src=x onerror=alert(1)>\xff\x1b")
 	r.get("<img src=x onerror=alert(1)>\xff\x1b")

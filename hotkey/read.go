@@ -120,7 +120,7 @@ func (c *chain) fetch(ctx context.Context, r *request, v *variant) (source, erro
 	if !c.hook.admit(r) {
 		return refused, ErrLimited
 	}
-	if found := c.hook.readCopy(ctx, v, false); found != nil {
+	if found := c.hook.readCopy(v, false); found != nil {
 		return fromReplica, found.Reply.Answer(r.cmd)
 	}
 	return fromRedis, c.send(ctx, r)

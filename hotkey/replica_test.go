@@ -132,11 +132,11 @@ func TestCopiesGiveTheRepliesOfAPlainClient(t *testing.T) {
 	})
 }
 
-// always reports whether 30 reads in a row, which all but surely include every copy, give want.
-func (r *rig) always(key, want string) func() bool {
+// always reports whether 30 reads of "k" in a row, which all but surely include every copy, give want.
+func (r *rig) always(want string) func() bool {
 	return func() bool {
 		for range 30 {
-			if r.get(key) != want {
+			if r.get("k") != want {
 				return false
 			}
 		}
@@ -155,25 +155,25 @@ func TestCopiesKeepThePromises(t *testing.T) {
 		assert.Equal(t, "outside", tx.Get(bg, "k").Val())
 		return nil
 	}, "k"))
-	r.awaitWithin(copyLife, r.always("k", "outside"))
+	r.awaitWithin(copyLife, r.always("outside"))
 
 	spread()
 	require.NoError(t, r.rdb.Set(bg, "k", "own", 0).Err())
-	r.awaitWithin(0, r.always("k", "own"))
+	r.awaitWithin(0, r.always("own"))
 
 	// A process that writes a key before it finds it hot must not read older copies.
 	spread()
 	other := rigOf(t, c.Primaries[0], c.Client, copiesOnly())
 	require.NoError(t, other.rdb.Set(bg, "k", "other's own", 0).Err())
 	other.heat("k")
-	other.awaitWithin(0, other.always("k", "other's own"))
+	other.awaitWithin(0, other.always("other's own"))
 
 	const ttl = 2*copyLife + copyLife/4
 	require.NoError(t, r.outside.Set(bg, "k", "expiring", ttl).Err())
 	written := clock.Now()
 	r.await("the key has expired", func() bool {
 		late := clock.Now() > written+ttl+2*time.Millisecond
-		require.True(t, r.always("k", "")() || !late, "a copy outlived the key")
+		require.True(t, r.always("")() || !late, "a copy outlived the key")
 		return late
 	})
 }
@@ -196,7 +196,7 @@ func TestMemoryAndCopiesShareOneMaxStale(t *testing.T) {
 			return e != nil && e.FreshUntil < v.fill.Load().started+copyLife*3/4
 		})
 		r.setOutside("k", round)
-		r.awaitWithin(copyLife, r.always("k", strconv.Itoa(round)))
+		r.awaitWithin(copyLife, r.always(strconv.Itoa(round)))
 	}
 }
 
@@ -226,12 +226,12 @@ func TestACopyLeavesAUsersKeyAlone(t *testing.T) {
 
 func TestAShardThatFailsACopyCostsOnlyAFallback(t *testing.T) {
 	t.Parallel()
-	for name, fail := range map[string]func(*redis.Client, *redistest.Proxy) error{
-		"down":   func(_ *redis.Client, p *redistest.Proxy) error { p.Refuse(); return nil },
-		"silent": func(_ *redis.Client, p *redistest.Proxy) error { p.Silence(); return nil },
-		"full":   func(c *redis.Client, _ *redistest.Proxy) error { return c.ConfigSet(bg, "maxmemory", "1").Err() },
-		"refusing": func(c *redis.Client, _ *redistest.Proxy) error {
-			return c.ACLSetUser(bg, "default", "-@scripting").Err()
+	for name, fail := range map[string]func(*redis.Client, *redistest.Proxy){
+		"down":   func(_ *redis.Client, p *redistest.Proxy) { p.Refuse() },
+		"silent": func(_ *redis.Client, p *redistest.Proxy) { p.Silence() },
+		"full":   func(c *redis.Client, _ *redistest.Proxy) { c.ConfigSet(bg, "maxmemory", "1") },
+		"refusing": func(c *redis.Client, _ *redistest.Proxy) {
+			c.ACLSetUser(bg, "default", "-@scripting")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -247,13 +247,13 @@ func TestAShardThatFailsACopyCostsOnlyAFallback(t *testing.T) {
 			read := func() { require.Equal(t, "v", r.get("k")) }
 			r.spread("k", read)
 			other := slices.IndexFunc(proxies, func(p *redistest.Proxy) bool { return p.Addr != r.Hot()[0].Node })
-			require.NoError(t, fail(servers[other].Client(t), proxies[other]))
+			fail(servers[other].Client(t), proxies[other])
 			r.await("the key itself takes all reads", func() bool {
 				before := r.fromCopies()
 				for range 100 {
 					read()
 				}
-				return r.fromCopies() == before
+				return r.fromCopies() == before && r.metric("replica_failures_total") > 0
 			})
 		})
 	}

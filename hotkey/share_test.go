@@ -17,17 +17,17 @@ import (
 	"github.com/heatsink/heatsink/internal/sharedread"
 )
 
-func (r *rig) getAsync(ctx context.Context, key string) <-chan *redis.StringCmd {
+func (r *rig) getAsync(ctx context.Context) <-chan *redis.StringCmd {
 	done := make(chan *redis.StringCmd, 1)
-	go func() { done <- r.rdb.Get(ctx, key) }()
+	go func() { done <- r.rdb.Get(ctx, "k") }()
 	return done
 }
 
-// jam leaves all of a key's leading fetches hanging, with the reply of now.
-func (r *rig) jam(key string) {
+// jam leaves all leading fetches of "k" hanging, with the reply of now.
+func (r *rig) jam() {
 	for range sharedread.MaxInFlight {
 		hung := r.wire.holdReply(r.t, "get")
-		r.getAsync(bg, key)
+		r.getAsync(bg)
 		<-hung.caught
 	}
 }
@@ -37,9 +37,9 @@ func TestAReadNeverTakesAFetchThatWasAlreadySent(t *testing.T) {
 	r := newRig(t, Config{})
 	r.setOutside("k", "old")
 	r.heat("k")
-	r.jam("k")
+	r.jam()
 	batch := r.wire.holdReply(t, "get")
-	early := r.getAsync(bg, "k")
+	early := r.getAsync(bg)
 	<-batch.caught
 
 	r.setOutside("k", "new")
@@ -52,7 +52,7 @@ func TestABatchOnAHungConnectionIsFetchedAgain(t *testing.T) {
 	r := newRig(t, Config{})
 	r.setOutside("k", "v")
 	r.heat("k")
-	r.jam("k")
+	r.jam()
 	r.wire.holdReply(t, "get")
 	assert.Equal(t, "v", r.get("k"))
 }
@@ -62,15 +62,15 @@ func TestCancellationAffectsOnlyItsCaller(t *testing.T) {
 	r := newRig(t, Config{})
 	r.setOutside("k", "v")
 	r.heat("k")
-	r.jam("k")
+	r.jam()
 	var fetches []*trap
 	for range 4 { // the batch, its follow-ups, and the other caller's
 		fetches = append(fetches, r.wire.holdReply(t, "get"))
 	}
 	ctx, cancel := context.WithCancel(bg)
-	leader := r.getAsync(ctx, "k")
+	leader := r.getAsync(ctx)
 	<-fetches[0].caught
-	other := r.getAsync(bg, "k")
+	other := r.getAsync(bg)
 	cancel()
 	require.ErrorIs(t, (<-leader).Err(), context.Canceled)
 	for _, fetch := range fetches {
@@ -101,10 +101,10 @@ func TestAnErrorIsNotShared(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{})
 	r.heat("k")
-	r.jam("k")
+	r.jam()
 	require.NoError(t, r.outside.LPush(bg, "k", "wrong type").Err())
 	batch := r.wire.holdReply(t, "get")
-	waiter := r.getAsync(bg, "k")
+	waiter := r.getAsync(bg)
 	<-batch.caught
 	r.setOutside("k", "v")
 	batch.release()

@@ -23,6 +23,7 @@ func (r *rig) awaitLinkOn(server *redistest.Server) {
 }
 
 func TestTrackingFollowsTheSlotOfAMissingKey(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	r, c := clusterRig(t, 2, cacheAll())
 	r.cached("k")
@@ -36,6 +37,7 @@ func TestTrackingFollowsTheSlotOfAMissingKey(t *testing.T) {
 }
 
 func TestTrackingFollowsAClusterFailover(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	c := redistest.StartCluster(t, 2, 1)
 	r := rigOf(t, c.Primaries[0], c.Client, cacheAll())
@@ -51,6 +53,7 @@ func TestTrackingFollowsAClusterFailover(t *testing.T) {
 }
 
 func TestTrackingFollowsASentinelFailoverWhileAllReadsAreAbsorbed(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	s := redistest.StartSentinel(t)
 	r := rigOf(t, s.Primary, s.Client, cacheAll())
@@ -63,6 +66,7 @@ func TestTrackingFollowsASentinelFailoverWhileAllReadsAreAbsorbed(t *testing.T) 
 }
 
 func TestTrackingFollowsARingsNewShard(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	old, next := redistest.Start(t), redistest.Start(t)
 	r := rigOf(t, old, ringOf(old), cacheAll())
@@ -75,6 +79,7 @@ func TestTrackingFollowsARingsNewShard(t *testing.T) {
 }
 
 func TestTrackingComesBackAfterARestart(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	r := newRig(t, cacheAll())
 	r.setOutside("k", "lost in the restart")
@@ -85,6 +90,7 @@ func TestTrackingComesBackAfterARestart(t *testing.T) {
 }
 
 func TestALinkThatDropsAllBytesIsNoticed(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	server := redistest.Start(t)
 	proxy := redistest.StartProxy(t, server)
@@ -97,6 +103,7 @@ func TestALinkThatDropsAllBytesIsNoticed(t *testing.T) {
 }
 
 func TestAClientThatReadsFromReplicasFillsFromThePrimary(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	c := redistest.StartCluster(t, 1, 1)
 	r := rigOf(t, c.Primaries[0], func(tb testing.TB) *redis.ClusterClient {

@@ -34,6 +34,7 @@ func (r *rig) requireTracked(key string) {
 }
 
 func TestTrackingDropsChangedEntries(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	onEveryClient(t, cacheAll(), nil, func(t *testing.T, r *rig) {
 		for _, key := range []string{"a", "b", "\xff\r\n"} {
@@ -53,6 +54,7 @@ func TestTrackingDropsChangedEntries(t *testing.T) {
 }
 
 func TestAKeyThatKeepsChangingStaysCached(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	r := newRig(t, cacheAll())
 	r.cached("stock")
@@ -67,6 +69,7 @@ func TestAKeyThatKeepsChangingStaysCached(t *testing.T) {
 }
 
 func TestAWriteWhileTheLinkIsDownIsNotMissed(t *testing.T) {
+	redistest.NeedsTracking(t)
 	t.Parallel()
 	r := newRig(t, cacheAll())
 	r.cached("k")

@@ -78,7 +78,8 @@ func (r *request) signature(b []byte) []byte {
 		if text, _ := command.Plain(r.args[i]); len(text) > maxKeyBytes {
 			return nil
 		}
-		start, ok := len(b)+2, false
+		start := len(b) + 2
+		var ok bool
 		if b, ok = command.Append(append(b, 0, 0), r.args[i]); !ok || len(b)-start > maxKeyBytes || len(b) > maxSignatureBytes {
 			return nil
 		}

@@ -4,6 +4,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -19,6 +20,7 @@ type Proxy struct {
 	conns    map[net.Conn]struct{}
 	silent   bool
 	refusing bool
+	delay    time.Duration
 }
 
 // StartProxy relays connections to the server until the test ends.
@@ -41,6 +43,13 @@ func (p *Proxy) Silence() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.silent = true
+}
+
+// Delay holds up everything by d, in both directions.
+func (p *Proxy) Delay(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delay = d
 }
 
 // Refuse closes all connections, and each new one at once.
@@ -90,11 +99,12 @@ func (p *Proxy) relay(from, to net.Conn) {
 			return
 		}
 		p.mu.Lock()
-		silent := p.silent
+		silent, delay := p.silent, p.delay
 		p.mu.Unlock()
 		if silent {
 			continue
 		}
+		time.Sleep(delay)
 		if _, err := to.Write(buf[:n]); err != nil {
 			return
 		}

@@ -2,7 +2,8 @@
 // tests, benchmarks and the demo.
 //
 // HEATSINK_REDIS_SERVER names the server binary; the default is redis-server
-// from the PATH.
+// from the PATH. With HEATSINK_DENY_TRACKING set, servers refuse CLIENT TRACKING,
+// as a proxy would; that takes Redis 7.
 package redistest
 
 import (
@@ -17,6 +18,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -43,20 +45,39 @@ type Server struct {
 	exited chan struct{}
 }
 
+func serverName() string { return cmp.Or(os.Getenv("HEATSINK_REDIS_SERVER"), "redis-server") }
+
 // Binary returns the path of the server program.
-func Binary() (string, error) {
-	return exec.LookPath(cmp.Or(os.Getenv("HEATSINK_REDIS_SERVER"), "redis-server"))
+func Binary() (string, error) { return exec.LookPath(serverName()) }
+
+// Program returns the path of a program. Without it the test is skipped, or
+// fails if CI is set.
+func Program(tb testing.TB, name string) string {
+	tb.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("CI") == "" {
+		tb.Skipf("%v; `make test` installs it", err)
+	}
+	require.NoError(tb, err)
+	return path
 }
 
-// Start runs a server with the extra command-line arguments until the test
-// ends. Without a server binary the test is skipped, or fails if CI is set.
+func trackingDenied() bool { return os.Getenv("HEATSINK_DENY_TRACKING") != "" }
+
+// NeedsTracking skips the test if servers are to refuse CLIENT TRACKING.
+func NeedsTracking(tb testing.TB) {
+	tb.Helper()
+	if trackingDenied() {
+		tb.Skip("HEATSINK_DENY_TRACKING is set")
+	}
+}
+
+// Start runs a server with the extra command-line arguments until the test ends.
 func Start(tb testing.TB, args ...string) *Server {
 	tb.Helper()
-	if _, err := Binary(); err != nil {
-		if os.Getenv("CI") != "" {
-			tb.Fatal(err)
-		}
-		tb.Skipf("%v; `make test` installs it", err)
+	Program(tb, serverName())
+	if trackingDenied() && !slices.ContainsFunc(args, func(arg string) bool { return arg == "default" || arg == "--requirepass" || arg == "--sentinel" }) {
+		args = append(slices.Clip(args), "--user", "default", "on", "nopass", "~*", "&*", "+@all", "-client|tracking")
 	}
 	s, err := Launch(tb.TempDir(), args...)
 	require.NoError(tb, err)

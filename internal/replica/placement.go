@@ -30,21 +30,21 @@ type layout struct {
 
 // spot is one copy's name and shard.
 type spot struct {
+	*shard
 	name        string
-	node        *redis.Client
-	health      *health
 	pausedUntil atomic.Int64
 	filling     atomic.Bool
 }
 
-// health is shared by all copies on a shard.
-type health struct {
-	overdue     atomic.Int32 // reads that have outlasted their patience
-	pausedUntil atomic.Int64
+// shard is shared by all copies on a node.
+type shard struct {
+	node        *redis.Client
+	client      *redis.Client // node, with little patience
+	silentUntil atomic.Int64
 }
 
 func (at *spot) usable(now time.Duration) bool {
-	return at.health.overdue.Load() == 0 && int64(now) >= max(at.pausedUntil.Load(), at.health.pausedUntil.Load())
+	return int64(now) >= max(at.pausedUntil.Load(), at.silentUntil.Load())
 }
 
 // pick draws among the copies and the key itself, for which it returns nil.
@@ -105,8 +105,8 @@ func (s *Store) spotAt(name string, node *redis.Client, old *layout) *spot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	addr := node.Options().Addr
-	if s.shards[addr] == nil {
-		s.shards[addr] = &health{}
+	if known := s.shards[addr]; known == nil || known.node != node {
+		s.shards[addr] = &shard{node: node, client: node.WithTimeout(patience)}
 	}
-	return &spot{name: name, node: node, health: s.shards[addr]}
+	return &spot{shard: s.shards[addr], name: name}
 }

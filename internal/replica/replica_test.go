@@ -22,7 +22,9 @@ func text(t *testing.T, value string) reply.Reply {
 	return r
 }
 
-func newSpot(t *testing.T) *spot { return &spot{name: "copy", node: redistest.Start(t).Client(t)} }
+func newSpot(t *testing.T) *spot {
+	return &spot{name: "copy", shard: &shard{client: redistest.Start(t).Client(t)}}
+}
 
 // fillWith runs meanwhile between the lease and the fill.
 func (at *spot) fillWith(t *testing.T, value string, ttl time.Duration, meanwhile func()) error {
@@ -34,7 +36,7 @@ func (at *spot) fillWith(t *testing.T, value string, ttl time.Duration, meanwhil
 
 // age stands for that much time passing.
 func (at *spot) age(t *testing.T, d time.Duration) {
-	require.NoError(t, at.node.PExpire(t.Context(), at.name, at.node.PTTL(t.Context(), at.name).Val()-d).Err())
+	require.NoError(t, at.client.PExpire(t.Context(), at.name, at.client.PTTL(t.Context(), at.name).Val()-d).Err())
 }
 
 func (at *spot) require(t *testing.T, value string, fresh time.Duration) *Copy {
@@ -69,7 +71,7 @@ func TestACopysLifeCountsFromItsLease(t *testing.T) {
 func TestACopyEndsWithItsKey(t *testing.T) {
 	at := newSpot(t)
 	require.NoError(t, at.fillWith(t, "v", 15*time.Minute, func() { at.age(t, 20*time.Minute) }))
-	assert.Zero(t, at.node.Exists(t.Context(), at.name).Val())
+	assert.Zero(t, at.client.Exists(t.Context(), at.name).Val())
 	require.NoError(t, at.fillWith(t, "v", 15*time.Minute, func() { at.age(t, 5*time.Minute) }))
 	found := at.require(t, "v", 10*time.Minute)
 	assert.Equal(t, found.Fresh, found.TTL)

@@ -28,7 +28,8 @@ const (
 	Forever = 100 * 365 * 24 * time.Hour
 
 	patience      = 100 * time.Millisecond
-	timeout       = 5 * time.Second
+	fillTimeout   = 5 * time.Second
+	shardPause    = 5 * time.Second
 	pause         = time.Second
 	tooLargePause = 10 * time.Second
 	// One untimed read in so many asks for the TTL, to renew a copy before it expires.
@@ -61,55 +62,41 @@ type Store struct {
 	failures atomic.Int64
 
 	mu     sync.Mutex
-	shards map[string]*health
+	shards map[string]*shard
 }
 
 // New returns a Store that sends its commands under ctx.
 func New(ctx context.Context, t *topology.Topology) *Store {
-	return &Store{ctx: ctx, topology: t, shards: map[string]*health{}}
+	return &Store{ctx: ctx, topology: t, shards: map[string]*shard{}}
 }
 
 // Failures counts the commands on copies that failed.
 func (s *Store) Failures() int64 { return s.failures.Load() }
 
 // Get returns a copy, or nil if the caller is to read the key itself: because
-// that is its share, or for any failure. It waits at most 100 ms, and fills
+// that is its share, or for any failure. It gives a shard about 100 ms, and fills
 // copies in the background. The durations of the Copy are set only if timed is.
-func (s *Store) Get(ctx context.Context, p *Placement, r Read, timed bool, origin Origin) *Copy {
+func (s *Store) Get(p *Placement, r Read, timed bool, origin Origin) *Copy {
 	at := s.pick(p, r, clock.Now())
 	if at == nil {
 		return nil
 	}
 	timed = timed || mathrand.IntN(timedOneIn) == 0
-	result := make(chan *Copy, 1)
-	go func() {
-		// The timer goes on when the caller has left, so that callers with
-		// short deadlines mark a hung shard too.
-		late := time.AfterFunc(patience, func() {
-			at.health.overdue.Add(1)
-			result <- nil
-		})
-		ctx, cancel := context.WithTimeout(s.ctx, timeout)
-		defer cancel()
-		found, err := at.read(ctx, r.Kind, timed)
-		if late.Stop() {
-			result <- found
-		} else {
-			at.health.overdue.Add(-1)
-		}
-		aging := found != nil && timed && found.Fresh <= r.MaxStale/2
-		if (errors.Is(err, redis.Nil) || aging) && !at.filling.Swap(true) {
-			err = at.fill(ctx, r, origin)
-			at.filling.Store(false)
-		}
-		s.note(at, err)
-	}()
-	select {
-	case found := <-result:
-		return found
-	case <-ctx.Done():
-		return nil
+	// The context bounds waits for the pool and retries, and the shard's client the rest.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), patience)
+	defer cancel()
+	found, err := at.read(ctx, r.Kind, timed)
+	s.note(at, err)
+	aging := found != nil && timed && found.Fresh <= r.MaxStale/2
+	if (errors.Is(err, redis.Nil) || aging) && !at.filling.Swap(true) {
+		go func() {
+			defer at.filling.Store(false)
+			ctx, cancel := context.WithTimeout(s.ctx, fillTimeout)
+			defer cancel()
+			s.note(at, at.fill(ctx, r, origin))
+		}()
 	}
+	return found
 }
 
 func (at *spot) read(ctx context.Context, kind reply.Kind, timed bool) (*Copy, error) {
@@ -119,7 +106,7 @@ func (at *spot) read(ctx context.Context, kind reply.Kind, timed bool) (*Copy, e
 	if timed {
 		content, found.Fresh, err = at.timedGet(ctx)
 	} else {
-		content, err = at.node.Get(ctx, at.name).Result()
+		content, err = at.client.Get(ctx, at.name).Result()
 	}
 	if err != nil {
 		return nil, err
@@ -132,7 +119,7 @@ func (at *spot) read(ctx context.Context, kind reply.Kind, timed bool) (*Copy, e
 }
 
 func (at *spot) timedGet(ctx context.Context) (content string, ttl time.Duration, err error) {
-	both, err := timedGetScript.Run(ctx, at.node, []string{at.name}).Slice()
+	both, err := timedGetScript.Run(ctx, at.client, []string{at.name}).Slice()
 	if err != nil {
 		return "", 0, err
 	}
@@ -146,7 +133,7 @@ func (at *spot) timedGet(ctx context.Context) (content string, ttl time.Duration
 
 func (at *spot) fill(ctx context.Context, r Read, origin Origin) error {
 	keys, token := []string{at.name}, rand.Text()[:len(noLease)]
-	leaseTTL, err := leaseScript.Run(ctx, at.node, keys, token, r.MaxStale.Milliseconds()).Int64()
+	leaseTTL, err := leaseScript.Run(ctx, at.client, keys, token, r.MaxStale.Milliseconds()).Int64()
 	if err != nil {
 		return err
 	}
@@ -164,7 +151,7 @@ func (at *spot) fill(ctx context.Context, r Read, origin Origin) error {
 		at.pausedUntil.Store(int64(clock.Now() + tooLargePause))
 		return nil
 	}
-	return fillScript.Run(ctx, at.node, keys, token, leaseTTL, life.Milliseconds(), content).Err()
+	return fillScript.Run(ctx, at.client, keys, token, leaseTTL, life.Milliseconds(), content).Err()
 }
 
 // note rests a copy that its shard refuses, and a whole shard that does not answer.
@@ -173,14 +160,15 @@ func (s *Store) note(at *spot, err error) {
 		return
 	}
 	s.failures.Add(1)
-	until := int64(clock.Now() + pause)
 	_, refused := errors.AsType[redis.Error](err)
-	if refused || errors.Is(err, errForeign) {
-		at.pausedUntil.Store(until)
+	_, moved := redis.IsMovedError(err)
+	answered := refused || errors.Is(err, errForeign)
+	if answered {
+		at.pausedUntil.Store(int64(clock.Now() + pause))
 	} else {
-		at.health.pausedUntil.Store(until)
+		at.silentUntil.Store(int64(clock.Now() + shardPause))
 	}
-	if _, moved := redis.IsMovedError(err); moved || !refused && !errors.Is(err, errForeign) {
+	if moved || !answered {
 		s.topology.Reload(s.ctx)
 	}
 }

@@ -178,7 +178,7 @@ func (t *Tracker) States() map[*redis.Client]State {
 	return states
 }
 
-// Sweep, called a few times a second, closes links that have long been idle.
+// Sweep closes links that have long been idle. Call it four times a second.
 func (t *Tracker) Sweep() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

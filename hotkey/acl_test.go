@@ -1,0 +1,41 @@
+package hotkey
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/internal/redistest"
+)
+
+func TestTheDocumentedACLLineIsEnough(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/rollout.md")
+	require.NoError(t, err)
+	grants := regexp.MustCompile(`ACL SETUSER app (.*)`).FindStringSubmatch(string(page))[1]
+	user := strings.Fields("--user app on >pw ~item:* +exists " + grants)
+	a, b := redistest.Start(t, user...), redistest.Start(t, user...)
+	r := &rig{t: t, outside: ringOf(a, b)(t), rdb: redistest.Closing(t, redis.NewRing(&redis.RingOptions{
+		Addrs: map[string]string{"a": a.Addr, "b": b.Addr}, Username: "app", Password: "pw",
+	}))}
+	r.Hook = attach(t, r.rdb, Config{Fleet: &Fleet{Name: "f", Threshold: 20}, Rules: []Rule{
+		{Match: "item:{copied}", MaxStale: copyLife, Replicas: 1, SkipLocal: true}, {Match: "*", MaxStale: maxStaleness},
+	}})
+	r.requireTracked("item:cached")
+	r.spread("item:{copied}", func() { r.get("item:{copied}") })
+	r.await("the fleet has counted", func() bool {
+		r.get("item:cached")
+		return r.metric("fleet_hot_keys") > 0 && r.metric("fleet_up") == 1
+	})
+	for _, server := range []*redistest.Server{a, b} {
+		for _, denial := range server.Client(t).ACLLog(bg, 100).Val() {
+			assert.NotEqual(t, "lua", denial.Context, denial.Object)
+			assert.NotEqual(t, "key", denial.Reason, denial.Object)
+		}
+	}
+}
