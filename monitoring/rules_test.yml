@@ -1,0 +1,133 @@
+rule_files: [rules.yml]
+evaluation_interval: 15s
+tests:
+  - name: keys, added up over two processes
+    interval: 15s
+    input_series:
+      - {series: 'hotkey_key_redis_requests_per_second{instance="a",id="read",node="n"}', values: 3000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="b",id="read",node="n",rule="other"}', values: 3000x20}
+      - {series: 'hotkey_key_requests_per_second{instance="a",id="read",node="n",op="write"}', values: 10x20}
+      - {series: 'hotkey_key_bytes_per_second{instance="a",id="read",node="n",key="item:42",rule="item:*"}', values: 1x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="a",id="written",node="n"}', values: 7000x20}
+      - {series: 'hotkey_key_requests_per_second{instance="a",id="written",node="n",op="write"}', values: 7000x20}
+      - {series: 'hotkey_key_bytes_per_second{instance="a",id="written",node="n"}', values: 1x20}
+      - {series: 'hotkey_key_redis_bytes_per_second{instance="a",id="large",node="n"}', values: 104857600x20}
+      - {series: 'hotkey_key_redis_bytes_per_second{instance="b",id="large",node="n"}', values: 104857600x20}
+      - {series: 'hotkey_key_bytes_per_second{instance="a",id="large",node="n",rule="blob:*"}', values: 1x20}
+    alert_rule_test:
+      - alertname: HotKeyReachingRedis
+        eval_time: 45s
+        exp_alerts:
+          - exp_labels: {severity: page, id: read, node: n}
+            exp_annotations: {summary: 'Key read puts 6k requests a second on n, mostly reads.', key: 'item:42, rule item:*'}
+      - alertname: HotKeyWrites
+        eval_time: 45s
+        exp_alerts:
+          - exp_labels: {severity: page, id: written, node: n}
+            exp_annotations: {summary: 'Key written puts 7k requests a second on n, mostly writes.', key: 'name not shown, rule none'}
+      - alertname: HotKeyBandwidth
+        eval_time: 45s
+        exp_alerts:
+          - exp_labels: {severity: page, id: large, node: n}
+            exp_annotations: {summary: 'Key large moves 200MiB a second through n.', key: 'name not shown, rule blob:*'}
+
+  - name: keys that are absorbed, limited, merely hot or hot for a moment
+    interval: 15s
+    input_series:
+      - {series: 'hotkey_key_requests_per_second{id="absorbed",node="n",op="read"}', values: 900000x20}
+      - {series: 'hotkey_key_bytes_per_second{id="absorbed",node="n"}', values: 9000000000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{id="absorbed",node="n"}', values: 20x20}
+      - {series: 'hotkey_key_redis_bytes_per_second{id="absorbed",node="n"}', values: 200000x20}
+      - {series: 'hotkey_key_requests_per_second{id="limited",node="n",op="write"}', values: 50000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{id="limited",node="n"}', values: 1000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{id="hot",node="n"}', values: 4900x20}
+      - {series: 'hotkey_key_redis_requests_per_second{id="spike",node="n"}', values: 0 0 0 9000 9000 0x15}
+    alert_rule_test:
+      - {alertname: HotKeyReachingRedis, eval_time: 1m}
+      - {alertname: HotKeyWrites, eval_time: 1m}
+      - {alertname: HotKeyBandwidth, eval_time: 1m}
+
+  - name: nodes; only the first client is both skewed and busy
+    interval: 10s
+    input_series:
+      - {series: 'hotkey_node_commands_total{client="skewed",node="1"}', values: 0+80000x40}
+      - {series: 'hotkey_node_commands_total{client="skewed",node="2"}', values: 0+20000x40}
+      - {series: 'hotkey_node_commands_total{client="skewed",node="3"}', values: 0+20000x40}
+      - {series: 'hotkey_node_commands_total{client="even",node="1"}', values: 0+120000x40}
+      - {series: 'hotkey_node_commands_total{client="even",node="2"}', values: 0+100000x40}
+      - {series: 'hotkey_node_commands_total{client="quiet",node="1"}', values: 0+10000x40}
+      - {series: 'hotkey_node_commands_total{client="quiet",node="2"}', values: 0+10x40}
+      - {series: 'hotkey_node_commands_total{client="alone",node="1"}', values: 0+900000x40}
+    alert_rule_test:
+      - alertname: RedisNodeTakesMostTraffic
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: page, client: skewed, node: '1'}
+            exp_annotations: {summary: '1 takes most commands of client skewed: 8k a second.'}
+
+  - name: health; client "ill" fires each alert, and client "well" none
+    interval: 10s
+    input_series:
+      - {series: 'hotkey_tracking_links{client="ill",state="down"}', values: 2x120}
+      - {series: 'hotkey_tracking_links{client="well",state="down"}', values: 0x100 1x20}
+      - {series: 'hotkey_tracking_links{client="well",state="refused"}', values: 1x120}
+      - {series: 'hotkey_local_evictions_total{client="ill"}', values: 0+500x120}
+      - {series: 'hotkey_local_fills_total{client="ill"}', values: 0+1000x120}
+      - {series: 'hotkey_local_evictions_total{client="well"}', values: 0+20x120}
+      - {series: 'hotkey_local_fills_total{client="well"}', values: 0+1000x120}
+      - {series: 'hotkey_requests_total{client="ill",source="stale"}', values: 0+100x120}
+      - {series: 'hotkey_requests_total{client="well",source="stale"}', values: 0x113 50x7}
+      - {series: 'hotkey_requests_total{client="well",source="local"}', values: 0+100x120}
+      - {series: 'hotkey_count_only{client="ill",reason="hook_follows"}', values: 1x120}
+      - {series: 'hotkey_count_only{client="well",reason="observe_only"}', values: 1x120}
+      - {series: 'hotkey_fleet_up{client="ill"}', values: 0x120}
+      - {series: 'hotkey_fleet_up{client="well"}', values: 1x120}
+    alert_rule_test:
+      - alertname: HotKeyTrackingDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: ill}
+            exp_annotations: {summary: '2 tracking links of client ill are down, so only MaxStale bounds staleness.'}
+      - alertname: HotKeyCacheThrashing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: ill}
+            exp_annotations: {summary: 'The local caches of client ill evict 50 entries a second.'}
+      - alertname: HotKeyServingStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: ill}
+            exp_annotations: {summary: 'Client ill gives 10 answers a second under StaleIfError.'}
+      - alertname: HotKeyOnlyCounting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: ill, reason: hook_follows}
+            exp_annotations: {summary: '1 processes of client ill serve nothing: hook_follows.'}
+      - alertname: HotKeyFleetDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: ill}
+            exp_annotations: {summary: 'Fleet-wide counting fails in most processes of client ill.'}
+
+  - name: big keys; target "clean" fires nothing
+    interval: 1m
+    input_series:
+      - {series: 'bigkey_keys{target="big"}', values: 3x5}
+      - {series: 'bigkey_keys{target="clean"}', values: 0x5}
+      - {series: 'bigkey_scan_complete{target="clean"}', values: 1x5}
+      - {series: 'bigkey_scan_timestamp_seconds{target="clean"}', values: 0x5}
+      - {series: 'bigkey_scan_complete{target="partial"}', values: 0x5}
+      - {series: 'bigkey_scan_timestamp_seconds{target="old"}', values: -200000x5}
+    alert_rule_test:
+      - alertname: BigKeysFound
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: ticket, target: big}
+            exp_annotations: {summary: 'bigkeyscan found 3 big keys in big.'}
+      - alertname: BigKeyScanFailing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: ticket, target: partial}
+            exp_annotations: {summary: 'The last scan of partial was incomplete, or is over two days old.'}
+          - exp_labels: {severity: ticket, target: old}
+            exp_annotations: {summary: 'The last scan of old was incomplete, or is over two days old.'}
