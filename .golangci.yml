@@ -25,6 +25,10 @@ linters:
       require-specific: true
   exclusions:
     rules:
+      # Examples show the usual "defer x.Close()".
+      - path: example_test\.go
+        linters: [errcheck]
+        source: defer
       # Redis 6.2 has no CLUSTER SHARDS.
       - linters: [staticcheck]
         text: ClusterSlots is deprecated
