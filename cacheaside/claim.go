@@ -132,7 +132,7 @@ func (c *Cache[V]) judge(f *flight, token string, reply *redis.Cmd) next {
 	case record.Token == f.awaited:
 		return poll
 	default:
-		return c.meetHolder(f, record.Token)
+		return c.meetHolder(f, record.Token, stored)
 	}
 	return nothing
 }
@@ -144,20 +144,25 @@ func (c *Cache[V]) decodes(key, payload string) bool {
 
 // meetHolder has f share the flight that makes or awaits the load, or be the one
 // that awaits it.
-func (c *Cache[V]) meetHolder(f *flight, token string) next {
+func (c *Cache[V]) meetHolder(f *flight, token, stored string) next {
 	c.stopAwaiting(f)
 	var leader any
 	var found bool
 	if c.leases.Issued(token) {
-		leader, found = c.holders.Load(holding{f.key, token}) // if not, it has just ended
-	} else if f.holders++; f.holders > maxHolders {
-		return loadUnleased
-	} else if leader, found = c.holders.LoadOrStore(holding{f.key, token}, f); !found {
-		c.stats.leaseWaits.Add(1)
-		f.awaited = token
-	}
-	if !found {
-		return poll
+		if leader, found = c.holders.Load(holding{f.key, token}); !found {
+			// That load has ended. If its lease is still there, a fault left it behind.
+			f.unusable = stored
+			return poll
+		}
+	} else {
+		if f.holders++; f.holders > maxHolders {
+			return loadUnleased
+		}
+		if leader, found = c.holders.LoadOrStore(holding{f.key, token}, f); !found {
+			c.stats.leaseWaits.Add(1)
+			f.awaited = token
+			return poll
+		}
 	}
 	f.follow(leader.(*flight))
 	return nothing

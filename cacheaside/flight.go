@@ -28,7 +28,7 @@ type flight struct {
 
 	awaited  string // the token of another's load
 	holders  int    // how many such loads it has waited for
-	unusable string // a stored string that does not decode
+	unusable string // a stored string that it may replace
 	unstored error  // why it does without Redis
 }
 

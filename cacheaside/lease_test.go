@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -154,7 +155,7 @@ func TestWatchdogRenewsTheLease(t *testing.T) {
 	redistest.Await(t, "the lease is renewed", func() bool { return admin.PTTL(t.Context(), key).Val() <= 8*time.Second })
 	renewed := admin.Get(t.Context(), key).Val()
 	require.Equal(t, lease.Parse(first).Token, lease.Parse(renewed).Token)
-	require.Greater(t, renewed, first, "the deadline")
+	require.NotEqual(t, first, renewed, "the deadline")
 	load.give("row")
 	require.Equal(t, answer{value: "row"}, receive(t, result))
 }
@@ -235,6 +236,24 @@ func TestCloseHandsTheLeaseOver(t *testing.T) {
 	require.ErrorIs(t, errorOf(t, here, key), ErrClosed)
 	require.ErrorIs(t, here.Invalidate(t.Context(), key), ErrClosed)
 	require.NoError(t, here.Close())
+}
+
+func TestALeaseThatAFaultLeftBehindIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
+	rdb, key := standalone(t).plain(t), newKey()
+	var dropped atomic.Bool
+	rdb.AddHook(tap(func(cmd redis.Cmder, send func() error) error {
+		err := send()
+		if cmd.Name() == "eval" && !dropped.Swap(true) {
+			return io.EOF // the reply to the first claim
+		}
+		return err
+	}))
+	c := open(t, rdb, Config[string]{Lease: time.Hour, Load: tableOf("row", key).load})
+	requireGet(t, c, key, "row")
+	require.Equal(t, lease.Loading, lease.Parse(rdb.Get(t.Context(), key).Val()).Hold)
+	awaitBreakers(t, c, 0)
+	require.Equal(t, answer{value: "row"}, receive(t, goGet(t.Context(), c, key)))
 }
 
 func TestAWaiterDoesNotStarve(t *testing.T) {

@@ -42,8 +42,8 @@ type site struct {
 	hooked bool
 }
 
-func standalone(t *testing.T, args ...string) site {
-	return site{addrs: []string{redistest.Start(t, args...).Addr}}
+func standalone(t *testing.T) site {
+	return site{addrs: []string{redistest.Start(t).Addr}}
 }
 
 func (s site) plain(t *testing.T) redis.UniversalClient {
@@ -86,11 +86,14 @@ func TestEverywhere(t *testing.T) {
 		"standalone": standalone(t).addrs,
 		"cluster":    redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000").Addrs(),
 	} {
-		for _, hooked := range []bool{false, true} {
-			for _, scenario := range scenarios {
-				t.Run(fmt.Sprintf("%s/hook=%t/%s", name, hooked, scenario.name), func(t *testing.T) { scenario.run(t, site{addrs, hooked}) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for _, hooked := range []bool{false, true} {
+				for _, scenario := range scenarios {
+					t.Run(fmt.Sprintf("hook=%t/%s", hooked, scenario.name), func(t *testing.T) { scenario.run(t, site{addrs, hooked}) })
+				}
 			}
-		}
+		})
 	}
 }
 
@@ -169,7 +172,7 @@ func (g gate) load(ctx context.Context, _ string) (string, error) {
 	}
 }
 
-func (c call) give(value string) { c <- func() (string, error) { return value, nil } }
+func (c call) give(value string) { c <- answer{value: value}.result }
 
 func receive[T any](t *testing.T, from <-chan T) (v T) {
 	t.Helper()
@@ -190,6 +193,8 @@ type answer struct {
 	value string
 	err   error
 }
+
+func (a answer) result() (string, error) { return a.value, a.err }
 
 func goGet(ctx context.Context, c *Cache[string], key string) <-chan answer {
 	result := make(chan answer, 1)

@@ -41,7 +41,7 @@ const AbsentEntry = magic + string(Absent)
 
 // ValueEntry returns the entry for a payload. A refreshAt of 0 means never.
 func ValueEntry(payload string, refreshAt int64) string {
-	return fmt.Sprintf("%s%c%0*d%s", magic, Value, timeLength, refreshAt, payload)
+	return fmt.Sprintf("%s%c%0*d", magic, Value, timeLength, refreshAt) + payload
 }
 
 // Record is a parsed string. It is zero for one of any other form.

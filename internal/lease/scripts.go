@@ -30,9 +30,16 @@ local function restamp(as)
 end
 `
 
-var claimScript = redis.NewScript(prelude + `
+// An uncontested miss costs the server least by not running the prelude. Its hold
+// needs no deadline but the key's own.
+var claimScript = redis.NewScript(`
+local stored = redis.call('GET', KEYS[1])
+if not stored then
+	stored = 'hs1L' .. ARGV[1] .. '9999999999999'
+	redis.call('SET', KEYS[1], stored, 'PX', ARGV[2])
+	return stored
+end` + prelude + `
 local unusable, waiting = ARGV[3], ARGV[4] == '1'
-local stored = redis.call('GET', key) or ''
 if stored == '' or stored == unusable or bare and (kind == 'W' or kind == 'F' and not waiting or not live()) then
 	stored = hold(bare and kind == 'F' and 'R' or 'L')
 	redis.call('SET', key, stored, 'PX', span)
@@ -57,9 +64,9 @@ if not owned then return 0 end
 restamp(kind)
 return 1`)
 
-var fillScript = redis.NewScript(prelude + `
-if not owned then return 0 end
-if ARGV[3] == '' then redis.call('DEL', key) else redis.call('SET', key, ARGV[3], 'PX', ARGV[2]) end
+var fillScript = redis.NewScript(`
+if string.match(redis.call('GETRANGE', KEYS[1], '0', '29'), '^hs1[LRW](.*)') ~= ARGV[1] then return 0 end
+if ARGV[3] == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[3], 'PX', ARGV[2]) end
 return 1`)
 
 var releaseScript = redis.NewScript(prelude + `

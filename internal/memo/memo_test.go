@@ -41,12 +41,13 @@ type outer struct {
 	Pointer **inner
 	Array   [2][]string
 	Map     map[string]*inner
+	Labels  map[string]string
 	Any     any
 	Next    *outer
 }
 
 func TestCopiesShareNothing(t *testing.T) {
-	const text = `{"List": [1], "At": "2020-01-01T00:00:00Z", "Empty": [], "Pointer": {"List": [2]}, "Array": [["a"], ["b"]],
+	const text = `{"List": [1], "At": "2020-01-01T00:00:00Z", "Empty": [], "Labels": {"a": "b"}, "Pointer": {"List": [2]}, "Array": [["a"], ["b"]],
 		"Map": {"a": {"List": [3]}, "b": null}, "Any": {"list": [1, null, {"x": "y"}]}, "Next": {"List": [4]}}`
 	require.True(t, exercise(t, func() (v *outer) {
 		require.NoError(t, json.Unmarshal([]byte(text), &v))
@@ -58,6 +59,7 @@ func TestCopiesShareNothing(t *testing.T) {
 		v.Map["a"].List[0]++
 		v.Map["c"] = nil
 		v.Any.(map[string]any)["list"].([]any)[2].(map[string]any)["x"] = "spoilt"
+		v.Labels["a"] = "spoilt"
 		v.Next.List[0]++
 		v.At = time.Time{}
 	}))

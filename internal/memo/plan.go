@@ -2,6 +2,7 @@ package memo
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -149,6 +150,9 @@ func (p *planner) planMap(v reflect.Value) detacher {
 			p.budget = -1
 		}
 		pairs = append(pairs, pair{key, value, p.plan(value)})
+	}
+	if common, ok := v.Interface().(map[string]string); ok {
+		return func(shallow reflect.Value) { shallow.Set(reflect.ValueOf(maps.Clone(common))) }
 	}
 	return func(shallow reflect.Value) {
 		shallow.Set(reflect.MakeMapWithSize(t, len(pairs)))
