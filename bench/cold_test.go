@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
@@ -171,5 +172,33 @@ func BenchmarkMemory(b *testing.B) {
 		}
 		b.ReportMetric(liveHeap()-before, "MiB")
 		require.Len(b, hk.Hot(), hotKeys)
+	}
+}
+
+// BenchmarkMemoryWithCache reports the heap for 4,096 cached 64-byte keys, less
+// what their entries are charged to CacheBytes.
+func BenchmarkMemoryWithCache(b *testing.B) {
+	const hotKeys = 4096
+	server := redistest.Start(b)
+	for b.Loop() {
+		rdb := server.Client(b)
+		require.ErrorIs(b, pipelinedGets(rdb, []string{"connect"}), redis.Nil)
+		before := liveHeap()
+		hk := serving(b, rdb, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: time.Hour}}})
+		for i := range 2 * hotKeys {
+			key := fmt.Sprintf("hot:%060d", i%hotKeys)
+			require.NoError(b, hk.Pin(key, time.Hour))
+			rdb.Get(ctx, key)
+		}
+		heap, registry := liveHeap()-before, prometheus.NewRegistry()
+		registry.MustRegister(hk.Collector())
+		families, err := registry.Gather()
+		require.NoError(b, err)
+		for _, family := range families {
+			if family.GetName() == "hotkey_local_bytes" {
+				b.ReportMetric(heap-family.GetMetric()[0].GetGauge().GetValue()/(1<<20), "MiB")
+			}
+		}
+		require.NoError(b, hk.Close())
 	}
 }

@@ -70,14 +70,14 @@ func (c *chain) dispatch(ctx context.Context, cmd redis.Cmder) error {
 		if mode == rehearsing {
 			defer h.rehearse(ctx, &r, &now)()
 		} else if mode == serving && !h.admit(&r) {
-			h.settle(&r, refused, &now)
+			h.settle(&r, refused)
 			return ErrLimited
 		}
 		r.hot.blameRead(&r, notRepeatable, !c.first)
 	}
 	err := c.send(ctx, &r)
 	h.invalidateFor(&r, false)
-	h.settle(&r, fromRedis, new(moment))
+	h.settle(&r, fromRedis)
 	return err
 }
 

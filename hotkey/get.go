@@ -41,10 +41,9 @@ func (c *chain) get(ctx context.Context, cmd *redis.StringCmd, key string) error
 	if rec == nil && mode != closed {
 		h.countKey(key, nil, hash, traffic{reads: 1}, new(moment))
 		err := c.next(ctx, cmd)
-		if bytes := len(cmd.Val()); bytes < oversizedBytes && !h.detector.weighty(bytes) {
-			h.stats.requests[fromRedis].Add(1, 0)
-		} else {
-			h.settle(new(parse(cmd)), fromRedis, new(moment))
+		h.stats.requests[fromRedis].Add(1, 0)
+		if h.notable(reply.Size{Bytes: len(cmd.Val())}) {
+			h.weigh(new(parse(cmd)), fromRedis, new(moment))
 		}
 		return err
 	}

@@ -15,8 +15,7 @@ import (
 
 // nodeHook sits on each node client of a ClusterClient or Ring, whose own hooks
 // see nothing of Watch, ForEachMaster and full-duplex autopipelines. It never
-// serves. It invalidates for every write, and counts what has not come through
-// the Hook.
+// serves. It counts, and invalidates for, what has not come through the Hook.
 type nodeHook struct {
 	hook     *Hook
 	node     weak.Pointer[redis.Client]
@@ -100,7 +99,7 @@ func (c *nodeChain) process(ctx context.Context, cmd redis.Cmder) error {
 	}
 	err := c.next(ctx, cmd)
 	if !counted {
-		h.settle(&r, fromRedis, new(moment))
+		h.settle(&r, fromRedis)
 	}
 	h.invalidateFor(&r, false)
 	return err
@@ -139,18 +138,17 @@ func (n *nodeHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Pro
 		h := n.hook
 		n.commands.Add(len(cmds), 0)
 		m, counted := ctx.Value(markKey{h}).(*mark)
+		run := pipelineRun{hook: h, mode: counting}
 		if !counted {
-			var now moment
 			for _, cmd := range cmds {
-				h.count(new(parse(cmd)), &now)
+				run.step(ctx, cmd)
 			}
-		} else if slices.Contains(cmds, m.request.cmd) && m.rewritten(new(parse(m.request.cmd)), false) {
+		} else if m.request.cmd != nil && slices.Contains(cmds, m.request.cmd) && m.rewritten(new(parse(m.request.cmd)), false) {
 			h.stopServing(nodeHookRewrites)
 		}
 		err := next(ctx, cmds)
-		h.invalidateForAll(cmds)
-		if !counted {
-			h.settleAll(cmds, true)
+		if !counted { // otherwise the Hook does this
+			run.finish(cmds)
 		}
 		return err
 	}

@@ -34,6 +34,7 @@ type pipelineRun struct {
 	known, writes     bool
 	selected, inMulti bool
 	sample            request // the first with a record, for node hooks to check
+	sentKeys          int
 	partials          []*partialMGet
 }
 
@@ -65,10 +66,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 	var err error
 	if len(sent) > 0 || !changed { // go-redis panics on an empty pipeline
 		err = c.next(h.marked(ctx, &run.sample), sent)
-		if run.writes {
-			h.invalidateForAll(sent)
-		}
-		h.settleAll(sent, run.known)
+		run.finish(sent)
 	}
 	if !changed {
 		return err
@@ -86,7 +84,15 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 // step returns what to send in place of cmd: itself, another, or nil if cmd has
 // its answer.
 func (p *pipelineRun) step(ctx context.Context, cmd redis.Cmder) redis.Cmder {
-	h, r := p.hook, parse(cmd)
+	h := p.hook
+	if key, ok := command.PlainGet(cmd.Args()); ok {
+		if rec, hash := h.detector.find(key); rec == nil { // the short way, as in chain.get
+			h.countKey(key, nil, hash, traffic{reads: 1}, &p.now)
+			p.sentKeys++
+			return cmd
+		}
+	}
+	r := parse(cmd)
 	p.noteFence(&r)
 	p.writes = p.writes || r.spec.Is(command.Write|command.Fence)
 	if p.local && p.mode == serving && r.spec.Is(command.Repeatable) && r.keys.Len() > 0 {
@@ -111,11 +117,12 @@ func (p *pipelineRun) step(ctx context.Context, cmd redis.Cmder) redis.Cmder {
 		h.rehearseLocal(&r, &p.now)
 	case p.mode == serving && !h.admit(&r):
 		r.cmd.SetErr(ErrLimited)
-		h.settle(&r, refused, &p.now)
+		h.settle(&r, refused)
 		return nil
 	case !p.local || r.hot.rule.Load().MaxStale == 0 || !r.spec.Is(command.Repeatable):
 		r.hot.blameRead(&r, pipelined, p.mode == counting)
 	}
+	p.sentKeys += r.counted()
 	return r.cmd
 }
 
@@ -206,13 +213,22 @@ func (h *Hook) invalidateForAll(cmds []redis.Cmder) {
 	}
 }
 
-// settleAll is told whether any of the keys had a record.
-func (h *Hook) settleAll(cmds []redis.Cmder, known bool) {
+// finish invalidates and settles for all that was sent, at little cost for cold reads.
+func (p *pipelineRun) finish(sent []redis.Cmder) {
+	h := p.hook
+	if p.writes {
+		h.invalidateForAll(sent)
+	}
+	h.stats.requests[fromRedis].Add(p.sentKeys, 0)
 	var now moment
-	for _, cmd := range cmds {
-		r := parse(cmd)
-		r.known = known
-		h.settle(&r, fromRedis, &now)
+	for _, cmd := range sent {
+		if !p.known && !p.writes && !h.notable(reply.Measure(cmd)) {
+			continue
+		}
+		if r := parse(cmd); r.counted() > 0 {
+			r.known = p.known
+			h.weigh(&r, fromRedis, &now)
+		}
 	}
 }
 

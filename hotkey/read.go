@@ -66,7 +66,7 @@ func (c *chain) readRemote(ctx context.Context, r *request, v *variant, now *mom
 		r.hot.blame(readFresh)
 		from, err = c.fetch(ctx, r, nil)
 	}
-	h.settle(r, from, new(moment))
+	h.settle(r, from)
 	return err
 }
 

@@ -86,14 +86,11 @@ func (m *moment) get() time.Duration {
 // count counts a request before it is sent, so that keys turn hot also on a
 // server that has stopped answering.
 func (h *Hook) count(r *request, now *moment) {
-	if r.spec.Is(command.Unknown) {
-		return
-	}
 	one := traffic{reads: 1}
 	if r.spec.Is(command.Write) {
 		one = traffic{writes: 1}
 	}
-	for i := range r.keys.Len() {
+	for i := range r.counted() {
 		key, rec, hash := h.lookUp(r, i)
 		if rec = h.countKey(key, rec, hash, one, now); rec == nil {
 			continue
@@ -123,14 +120,33 @@ func (h *Hook) countKey(key string, rec *record, hash uint64, one traffic, now *
 }
 
 // settle counts where a request's answer came from, and the bytes that it moved.
-func (h *Hook) settle(r *request, from source, now *moment) {
-	n := r.keys.Len()
-	if n == 0 || r.spec.Is(command.Unknown) {
-		return
+func (h *Hook) settle(r *request, from source) {
+	if n := r.counted(); n > 0 {
+		h.stats.requests[from].Add(n, 0)
+		h.weigh(r, from, new(moment))
 	}
-	h.stats.requests[from].Add(n, 0)
+}
+
+// counted returns for how many keys the request counts.
+func (r *request) counted() int {
+	if r.spec.Is(command.Unknown) {
+		return 0
+	}
+	return r.keys.Len()
+}
+
+func oversized(size reply.Size) bool {
+	return size.Bytes >= oversizedBytes || size.Elements >= oversizedElements
+}
+
+// notable reports whether weigh has anything to do for a read of cold keys.
+func (h *Hook) notable(size reply.Size) bool {
+	return oversized(size) || h.detector.weighty(size.Bytes)
+}
+
+func (h *Hook) weigh(r *request, from source, now *moment) {
 	size := reply.Measure(r.cmd)
-	if size.Bytes >= oversizedBytes || size.Elements >= oversizedElements {
+	if oversized(size) {
 		h.stats.oversized.Add(1)
 	}
 	if r.spec.Is(command.Write) && from != refused {
@@ -139,7 +155,7 @@ func (h *Hook) settle(r *request, from source, now *moment) {
 	if !r.known && !h.detector.weighty(size.Bytes) {
 		return
 	}
-	for i := range n {
+	for i := range r.keys.Len() {
 		bytes := r.bytesOf(i, size.Bytes)
 		key, rec, hash := h.lookUp(r, i)
 		if rec == nil && h.detector.weighty(bytes) {

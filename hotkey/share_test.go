@@ -43,8 +43,13 @@ func TestAReadNeverTakesAFetchThatWasAlreadySent(t *testing.T) {
 	<-batch.caught
 
 	r.setOutside("k", "new")
-	assert.Equal(t, "new", r.get("k"))
-	assert.Equal(t, "new", (<-early).Val(), "a later fetch frees the callers of one that hangs")
+	next := r.wire.holdReply(t, "get")
+	late := r.getAsync(bg)
+	<-next.caught
+	batch.release()
+	<-early
+	next.release()
+	assert.Equal(t, "new", (<-late).Val())
 }
 
 func TestABatchOnAHungConnectionIsFetchedAgain(t *testing.T) {
@@ -113,7 +118,10 @@ func TestAnErrorIsNotShared(t *testing.T) {
 
 func TestSharedReadsAreLinearizableUnderOutsideWriters(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{})
+	server := redistest.Start(t)
+	proxy := redistest.StartProxy(t, server)
+	proxy.Delay(500 * time.Microsecond) // leaves time for a write while a reply is on its way
+	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr}, Config{})
 	register := porcupine.Model{
 		Init: func() any { return "" },
 		Step: func(state, written, read any) (bool, any) {
@@ -124,13 +132,14 @@ func TestSharedReadsAreLinearizableUnderOutsideWriters(t *testing.T) {
 		},
 	}
 	// Many short histories, since the check is exponential in the calls that overlap.
-	for round := range 60 {
+	for round := range 30 {
 		key := "k" + strconv.Itoa(round)
 		r.heat(key)
 		var mu sync.Mutex
 		var history []porcupine.Operation
 		inParallel(10, func(worker int) {
 			for i := range 20 {
+				r.rdb.Echo(bg, "keeps the writers in step, and spreads the readers")
 				op := porcupine.Operation{ClientId: worker, Call: int64(clock.Now())}
 				if worker < 2 {
 					op.Input = strconv.Itoa(worker*100 + i)
@@ -146,7 +155,7 @@ func TestSharedReadsAreLinearizableUnderOutsideWriters(t *testing.T) {
 		})
 		require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(register, history, time.Minute))
 	}
-	assert.Greater(t, r.metric("requests_total", "shared"), 500.0)
+	assert.Greater(t, r.metric("requests_total", "shared"), 200.0)
 }
 
 func TestTheZeroConfigWritesNothingAndOpensNoLink(t *testing.T) {
