@@ -191,6 +191,9 @@ func TestAHookOnTheWrongClientServesNothing(t *testing.T) {
 		}
 	}
 	assert.Zero(t, metricOf(t, h, "requests_total", "local"))
+	pings, err := redistest.Calls(bg, right, "ping")
+	require.NoError(t, err)
+	assert.Less(t, pings, 50, "a lost probe is not repeated for each read")
 }
 
 func TestGetGoesPastEarlierHooks(t *testing.T) {

@@ -92,28 +92,6 @@ func (d *detector) find(key string) (*record, uint64) {
 	return rec, hash
 }
 
-// prefetcher overlaps the cache misses of many cold keys, which are most of
-// what counting them costs.
-type prefetcher struct {
-	hashes [32]uint64
-	n      int
-}
-
-func (p *prefetcher) add(d *detector, key string) {
-	p.hashes[p.n] = maphash.String(d.seed, key)
-	if p.n++; p.n == len(p.hashes) {
-		p.flush(d)
-	}
-}
-
-func (p *prefetcher) flush(d *detector) {
-	for _, hash := range p.hashes[:p.n] {
-		d.chain(hash).Load()
-		d.sketch.Prefetch(hash)
-	}
-	p.n = 0
-}
-
 // notice counts a request for a key without a record, and returns one if the
 // key has become a candidate. Until then it takes no lock and allocates nothing.
 func (d *detector) notice(key string, hash uint64, now *moment) *record {

@@ -24,7 +24,7 @@ const (
 	maxFillsAtOnce  = 3
 	firstFillPause  = 50 * time.Millisecond
 	maxFillPause    = time.Second
-	entryOverhead   = 400 // bytes of bookkeeping, ours and ristretto's
+	entryOverhead   = 800 // measured bytes of an entry, its variant, fill and watch, and in ristretto
 	refreshFraction = 5   // an entry is refreshed in the last fifth of MaxStale
 )
 

@@ -19,7 +19,7 @@ func (h *Hook) Get(ctx context.Context, key string) (string, error) {
 			return hit.Text(), hit.Err()
 		}
 	}
-	if h.root.Load() == nil && h.chainsBuilt.Load() > 0 {
+	if h.root.Load() == nil && h.chainsBuilt.Load() > 0 && !h.probeLost.Load() {
 		h.sendProbe(ctx)
 	}
 	root := h.root.Load()

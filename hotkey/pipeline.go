@@ -45,7 +45,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 		return c.next(ctx, cmds)
 	}
 	run.local = run.mode != counting && h.detector.rules.Load().local && servable(ctx)
-	h.prefetch(cmds...)
+	h.detector.prefetchPipeline(cmds)
 	sent, changed := cmds, false
 	for i, cmd := range cmds {
 		out := run.step(ctx, cmd)

@@ -22,7 +22,6 @@ func (c *chain) read(ctx context.Context, r *request) error {
 	var now moment
 	var v *variant
 	if r.spec == command.MGet {
-		h.prefetch(r.cmd)
 		if p := h.splitMGet(ctx, r, &now, nil); p != nil {
 			return p.merge(c.readRest(ctx, p, &now))
 		}

@@ -55,24 +55,6 @@ func (h *Hook) lookUp(r *request, i int) (key string, rec *record, hash uint64) 
 	return key, rec, hash
 }
 
-// prefetch guesses that each command's key comes first, or that all arguments
-// of a lone command are keys.
-func (h *Hook) prefetch(cmds ...redis.Cmder) {
-	var p prefetcher
-	for _, cmd := range cmds {
-		args := cmd.Args()
-		if len(cmds) > 1 {
-			args = args[:min(len(args), 2)]
-		}
-		for i := 1; i < len(args); i++ {
-			if key, ok := args[i].(string); ok && len(key) <= maxKeyBytes {
-				p.add(h.detector, key)
-			}
-		}
-	}
-	p.flush(h.detector)
-}
-
 // moment is the time, read when it is first needed: a cold command never does.
 type moment time.Duration
 

@@ -45,16 +45,16 @@ func readRules(r io.Reader) ([]Rule, error) {
 		return nil, errors.New("the file is not UTF-8")
 	}
 	var file struct {
-		Version *int              `json:"version"`
+		Version json.Number       `json:"version"`
 		Rules   []json.RawMessage `json:"rules"`
 	}
 	err = decodeStrictly(text, &file)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
 	}
-	switch {
-	case file.Version != nil && *file.Version != ruleFileVersion:
-		return nil, fmt.Errorf("the file has version %d, and this release reads version %d", *file.Version, ruleFileVersion)
+	switch version, _ := file.Version.Float64(); {
+	case file.Version != "" && version != ruleFileVersion:
+		return nil, fmt.Errorf("the file has version %s, and this release reads version %d", file.Version, ruleFileVersion)
 	case err != nil:
 		return nil, fmt.Errorf(`want {"rules": [...]}: %w`, err)
 	case file.Rules == nil:
