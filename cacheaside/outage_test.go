@@ -2,6 +2,7 @@ package cacheaside
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -242,6 +243,7 @@ func TestMistakesAreNotOutages(t *testing.T) {
 
 	limited := server.Client(t)
 	require.NoError(t, addHook(t, limited, hotkey.Rule{Match: "a", Limit: 1e-6}).Pin("a", time.Hour))
+	redistest.Await(t, "the limit is used up", func() bool { return errors.Is(limited.Get(ctx, "a").Err(), hotkey.ErrLimited) })
 	c := open(t, limited, Config[string]{Load: db.load})
 	require.ErrorIs(t, errorOf(t, c, "a"), hotkey.ErrLimited)
 	require.NoError(t, limited.Close())
