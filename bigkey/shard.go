@@ -144,7 +144,7 @@ func (s *shardScan) connect(ctx context.Context) (*deployment.Conn, deployment.I
 		return s.dial(ctx, s.state.Node)
 	}
 	if !s.Replicas || len(s.shard.Replicas) == 0 {
-		return s.dial(ctx, s.shard.Addr)
+		return s.dialFirst(ctx, s.shard.Addr)
 	}
 	replicas := slices.Clone(s.shard.Replicas)
 	if at := slices.Index(replicas, s.state.Node); at > 0 {
@@ -152,7 +152,7 @@ func (s *shardScan) connect(ctx context.Context) (*deployment.Conn, deployment.I
 	}
 	var failure error
 	for _, addr := range replicas {
-		c, info, err := s.dial(ctx, addr)
+		c, info, err := s.dialFirst(ctx, addr)
 		if err == nil && info["master_link_status"] == "down" {
 			c.Close()
 			err = fmt.Errorf("the replica %s has lost its primary", addr)
@@ -162,6 +162,20 @@ func (s *shardScan) connect(ctx context.Context) (*deployment.Conn, deployment.I
 		}
 	}
 	return nil, nil, failure
+}
+
+// dialFirst makes sure of a node whose address a server gave. Later connections are held to its process.
+func (s *shardScan) dialFirst(ctx context.Context, addr string) (*deployment.Conn, deployment.Info, error) {
+	c, info, err := s.dial(ctx, addr)
+	if err != nil || addr == s.dialer.Addr {
+		return c, info, err
+	}
+	defer context.AfterFunc(ctx, c.Close)()
+	if err := s.layout.Verify(s.shard, c); err != nil {
+		c.Close()
+		return nil, nil, err
+	}
+	return c, info, nil
 }
 
 func (s *shardScan) dial(ctx context.Context, addr string) (*deployment.Conn, deployment.Info, error) {

@@ -41,6 +41,8 @@ type Shard struct {
 	Replicas []string
 	Slots    [][2]int // first and last, in order
 	IDs      []string // ids that no other deployment has
+
+	runIDs map[string]string // by address, as far as a Sentinel knows them
 }
 
 // Name tells a shard from the others, whichever node is its primary.
@@ -132,13 +134,15 @@ func sentinelShards(c *Conn, only string) ([]Shard, error) {
 		}
 		s := Shard{Master: keyname.Text(name), Addr: net.JoinHostPort(addr.At(0).Text, addr.At(1).Text)}
 		s.IDs = withoutEmpty(master.Field("runid").Text)
+		s.runIDs = map[string]string{instanceAddr(master): master.Field("runid").Text}
 		// For a moment after a failover, the Sentinel knows no run id.
 		if myID.Kind == '$' {
 			s.IDs = append(s.IDs, myID.Text+"/"+s.Master)
 		}
 		for _, replica := range replicas.Items {
+			s.runIDs[instanceAddr(replica)] = replica.Field("runid").Text
 			if replica.Field("master-link-status").Text == "ok" && !strings.Contains(replica.Field("flags").Text, "down") {
-				s.Replicas = append(s.Replicas, net.JoinHostPort(replica.Field("ip").Text, replica.Field("port").Text))
+				s.Replicas = append(s.Replicas, instanceAddr(replica))
 				s.IDs = append(s.IDs, withoutEmpty(replica.Field("runid").Text)...)
 			}
 		}
@@ -149,6 +153,11 @@ func sentinelShards(c *Conn, only string) ([]Shard, error) {
 	}
 	slices.SortFunc(shards, func(a, b Shard) int { return strings.Compare(a.Master, b.Master) })
 	return shards, nil
+}
+
+// instanceAddr returns the address in a Sentinel's description of a server.
+func instanceAddr(instance wire.Reply) string {
+	return net.JoinHostPort(instance.Field("ip").Text, instance.Field("port").Text)
 }
 
 // ClusterShards returns a cluster as one of its nodes sees it, ordered by slot.
@@ -201,19 +210,4 @@ func (m *Map) Unassigned() int {
 		}
 	}
 	return missing
-}
-
-// Identity returns the ids of each key space: one for each master of a
-// Sentinel, and otherwise just one, named "".
-func (m *Map) Identity() map[string][]string {
-	ids := map[string][]string{}
-	for _, s := range m.Shards {
-		ids[s.Master] = append(ids[s.Master], s.IDs...)
-	}
-	return ids
-}
-
-// SharesID reports whether two lists of ids are of the same key space.
-func SharesID(a, b []string) bool {
-	return slices.ContainsFunc(a, func(id string) bool { return slices.Contains(b, id) })
 }

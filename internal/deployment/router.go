@@ -54,6 +54,16 @@ func (r *Router) Primary(ctx context.Context, master string, db int, key string)
 	return r.route(ctx, master, db, key)
 }
 
+// StillPrimary returns an error unless c is still the connection that Primary
+// gives. Long work must ask: a deposed primary takes writes, and then loses them.
+func (r *Router) StillPrimary(ctx context.Context, c *Conn, master string, db int, key string) error {
+	now, err := r.Primary(ctx, master, db, key)
+	if err == nil && now != c {
+		return errors.New("its node failed over or was lost meanwhile")
+	}
+	return err
+}
+
 func (r *Router) refresh(ctx context.Context) error {
 	var fallbacks []string
 	if r.Map.Kind == Cluster {
@@ -109,12 +119,9 @@ func (r *Router) connect(ctx context.Context, shard Shard) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The address may lead elsewhere by now, as that of a tunnel can.
-	if r.Map.Kind == Standalone && len(shard.IDs) > 0 {
-		if now, err := standaloneShard(c); err != nil || !SharesID(shard.IDs, now[0].IDs) {
-			c.Close()
-			return nil, errors.Join(fmt.Errorf("%s is no longer the server that it was at the start", c.Addr), err)
-		}
+	if err := r.Map.Verify(shard, c); err != nil {
+		c.Close()
+		return nil, err
 	}
 	r.conns[shard.Addr] = c
 	return c, nil
