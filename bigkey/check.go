@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/chunk"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/measure"
@@ -36,6 +37,8 @@ func outcomeOf(k Key, err error) Outcome {
 	o := Outcome{k, Left, strings.ReplaceAll(err.Error(), "\n", ". ")}
 	if s, ok := errors.AsType[spared](err); ok {
 		o.Result = s.result
+	} else if errors.Is(err, chunk.ErrUnanswered) {
+		o.Result = Unfinished
 	}
 	return o
 }

@@ -22,7 +22,7 @@ const (
 	Skipped Result = "skipped"
 	// Left keys were asked for, but are untouched.
 	Left Result = "left"
-	// Unfinished keys may be gone, or partly so.
+	// Unfinished keys may be gone, or partly so; after a restore, they may be back.
 	Unfinished Result = "unfinished"
 
 	// started is only for the audit log, which must show a key even if the process dies over it.

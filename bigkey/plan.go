@@ -45,6 +45,8 @@ type Plan struct {
 	opts   UnlinkOptions
 	dialer *deployment.Dialer
 	router *deployment.Router
+	// patience is how long a lazy-free backlog may take to drain.
+	patience time.Duration
 }
 
 // unlinkCommands are what planning and removing send, beside those of any connection.
@@ -60,7 +62,7 @@ func PlanUnlink(ctx context.Context, server Server, opts UnlinkOptions) (*Plan, 
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
-	p := &Plan{opts: opts, dialer: dialer}
+	p := &Plan{opts: opts, dialer: dialer, patience: backlogPatience}
 	if p.router, err = deployment.NewRouter(ctx, dialer); err == nil {
 		defer p.router.Close()
 		err = p.choose(ctx)

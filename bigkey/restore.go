@@ -22,7 +22,7 @@ type RestoreOptions struct {
 	Pattern string
 	// DB is the one database whose keys to bring back; nil is all.
 	DB *int
-	// Persist drops each key's expiry, and so also brings back one whose time has passed.
+	// Persist drops the expiry of keys and of hashes' fields, and so also brings back those whose time has passed.
 	Persist bool
 	// AllowEviction writes a key even if it does not fit under maxmemory.
 	AllowEviction bool
@@ -110,18 +110,27 @@ func (r *restoration) run(ctx context.Context) error {
 	if err := roomFor(c, r.saved.Bytes, r.AllowEviction); err != nil {
 		return err
 	}
-	if err = r.fill(ctx, draft); err != nil {
+	if err = r.fill(ctx, c, draft); err != nil {
 		return errors.Join(err, discard(ctx, r.router, Key{Name: draft.Name(), DB: k.DB, Master: k.Master, Type: k.Type}))
 	}
 	return nil
 }
 
-func (r *restoration) fill(ctx context.Context, draft *chunk.Draft) error {
-	if err := r.in.Chunks(func(c chunk.Chunk) error { return draft.Add(ctx, c) }); err != nil {
+func (r *restoration) fill(ctx context.Context, conn *deployment.Conn, draft *chunk.Draft) error {
+	err := r.in.Chunks(func(c chunk.Chunk) error {
+		if r.Persist && c.Kind == chunk.FieldExpiry {
+			return nil
+		}
+		return draft.Add(ctx, c)
+	})
+	if err != nil {
 		return err
 	}
 	if draft.Length != r.saved.Length {
 		return fmt.Errorf("the backup has %d of its %d elements", draft.Length, r.saved.Length)
+	}
+	if err := r.router.StillPrimary(ctx, conn, r.key.Master, r.key.DB, r.key.Name); err != nil {
+		return err
 	}
 	return draft.Publish(ctx, r.saved.ExpireAt)
 }

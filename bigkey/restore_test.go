@@ -109,7 +109,11 @@ func TestFieldExpirySurvivesBackupAndSplit(t *testing.T) {
 	fill(t, n, "hash", "h", 2000)
 	expiry := time.Now().Add(time.Hour).UnixMilli()
 	do(t, n, "HPEXPIREAT h", expiry, "FIELDS", 1, "f7")
-	restored(t, at(n.Addr), backedUp(t, n, "h"), RestoreOptions{})
+	path := backedUp(t, n, "h")
+	restored(t, at(n.Addr), path, RestoreOptions{Persist: true})
+	assert.Equal(t, []any{int64(-1)}, do(t, n, "HPEXPIRETIME h FIELDS 1 f7"))
+	do(t, n, "UNLINK h")
+	restored(t, at(n.Addr), path, RestoreOptions{})
 	assert.Equal(t, []any{expiry, int64(-1)}, do(t, n, "HPEXPIRETIME h FIELDS 2 f7 f8"))
 
 	parts, err := Split(t.Context(), at(n.Addr), SplitOptions{Key: "h", Parts: 3})
@@ -177,6 +181,19 @@ func TestARestoreThatIsDisturbedLeavesNothing(t *testing.T) {
 		assert.Contains(t, verdicts(outcomes)["k"], reason)
 		assert.Empty(t, n.Keys(t.Context(), "*").Val(), reason)
 	}
+}
+
+func TestARestoreWhoseLastAnswerIsLostIsUnfinished(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	fill(t, n, "list", "k", 400)
+	path := backedUp(t, n, "k")
+	addr := redistest.StartTripwire(t, n.Server, "\r\nRENAMENX\r\n", 1, func() bool {
+		n.Rename(t.Context(), n.RandomKey(t.Context()).Val(), "k")
+		return false
+	})
+	assert.Contains(t, restored(t, at(addr), path, RestoreOptions{})["k"], "unfinished: the server did not say")
+	assert.EqualValues(t, 400, do(t, n, "LLEN k"))
 }
 
 func TestRestoreAndSplitEvictNothingUnlessAllowed(t *testing.T) {

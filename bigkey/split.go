@@ -51,7 +51,8 @@ type SplitOptions struct {
 // Split copies a hash or set into smaller keys by [Part], and a list or sorted
 // set into pages of equal length, in order. The parts get the key's expiry. It
 // leaves the key as it is and replaces no other. After an error, as when the key
-// changed meanwhile, it removes the parts.
+// changed meanwhile, it removes the parts. The exception is an error among the
+// final renames: parts that have their names may be in use, so they stay.
 //
 // It returns the parts in order. One without elements does not exist on the server.
 func Split(ctx context.Context, server Server, opts SplitOptions) ([]Key, error) {
@@ -89,11 +90,11 @@ type splitter struct {
 }
 
 type part struct {
-	key                Key
-	draft              *chunk.Draft
-	waiting            chunk.Chunk
-	held               int
-	written, published bool
+	key     Key
+	draft   *chunk.Draft
+	waiting chunk.Chunk
+	held    int
+	drafted bool // the draft may exist on the server
 }
 
 func (s *splitter) run(ctx context.Context) error {
@@ -120,6 +121,9 @@ func (s *splitter) run(ctx context.Context) error {
 	// A change to the source is the better explanation for whatever else went wrong.
 	if _, changed := source.Transact(); errors.Is(changed, deployment.ErrChanged) || err == nil {
 		err = changed
+	}
+	if err == nil {
+		err = s.router.StillPrimary(ctx, source, "", s.DB, s.Key)
 	}
 	if err != nil {
 		return err
@@ -182,7 +186,7 @@ func (s *splitter) flush(ctx context.Context, p *part) error {
 		return nil
 	}
 	s.held -= p.held
-	p.waiting, p.held, p.written = chunk.Chunk{}, 0, true
+	p.waiting, p.held, p.drafted = chunk.Chunk{}, 0, true
 	return p.failed(p.draft.Add(ctx, c))
 }
 
@@ -203,28 +207,31 @@ func (s *splitter) publish(ctx context.Context) error {
 	if copied != s.header.Length {
 		return deployment.ErrChanged
 	}
+	// A part cannot be taken back, so all are checked before the first gets its name.
 	for _, p := range s.parts {
-		if !p.written {
+		if err := p.draft.Ready(ctx); err != nil {
+			return p.failed(err)
+		}
+	}
+	stay := ""
+	for _, p := range s.parts {
+		if !p.drafted {
 			continue
 		}
 		if err := p.draft.Publish(ctx, s.header.ExpireAt); err != nil {
-			return p.failed(err)
+			return fmt.Errorf("%w%s", p.failed(err), stay)
 		}
-		p.published = true
+		p.drafted, stay = false, "; the parts before it are whole and may be in use, so they stay"
 	}
 	return nil
 }
 
-// undo removes the keys that the split made, and no others.
+// undo removes the drafts, which no application knows of.
 func (s *splitter) undo(ctx context.Context) error {
 	var errs []error
 	for _, p := range s.parts {
-		made := p.key
-		if !p.published {
-			made.Name = p.draft.Name()
-		}
-		if p.written {
-			errs = append(errs, discard(ctx, s.router, made))
+		if p.drafted {
+			errs = append(errs, discard(ctx, s.router, Key{Name: p.draft.Name(), DB: s.DB, Type: s.header.Type}))
 		}
 	}
 	return errors.Join(errs...)

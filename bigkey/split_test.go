@@ -87,7 +87,7 @@ func TestASplitThatFailsLeavesNoPart(t *testing.T) {
 		remain         []string
 	}{
 		{"it changed meanwhile", "HSET", func(func()) bool { return n.HSet(t.Context(), "k", "f1", "new").Err() == nil }, []string{"k"}},
-		{`part "k:2": a key of that name exists`, "RENAMENX", func(func()) bool { return n.Set(t.Context(), "k:2", "", 0).Err() == nil }, []string{"k", "k:2"}},
+		{`part "k:2": a key of that name exists`, "HSET", func(func()) bool { return n.Set(t.Context(), "k:2", "", 0).Err() == nil }, []string{"k", "k:2"}},
 		{"connection lost", "HSET", func(func()) bool { return false }, []string{"k"}},
 		{"canceled", "HSET", func(cancel func()) bool { cancel(); return true }, []string{"k"}},
 	} {
@@ -99,6 +99,20 @@ func TestASplitThatFailsLeavesNoPart(t *testing.T) {
 		assert.ErrorContains(t, err, c.reason)
 		assert.ElementsMatch(t, c.remain, n.Keys(t.Context(), "*").Val(), c.reason)
 	}
+}
+
+func TestSplitNeverRemovesAPartThatApplicationsCanSee(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	fill(t, n, "hash", "k", 400)
+	addr := redistest.StartTripwire(t, n.Server, "\r\nRENAMENX\r\n", 2, func() bool {
+		return n.HSet(t.Context(), "k:0", "new", "value").Err() == nil && n.HSet(t.Context(), "k:2", "new", "value").Err() == nil
+	})
+	_, err := Split(t.Context(), at(addr), SplitOptions{Key: "k", Parts: 4})
+	assert.ErrorContains(t, err, `part "k:2": a key of that name exists`)
+	assert.ErrorContains(t, err, "the parts before it")
+	assert.ElementsMatch(t, []string{"k", "k:0", "k:1", "k:2"}, n.Keys(t.Context(), "*").Val())
+	assert.Equal(t, "value", n.HGet(t.Context(), "k:0", "new").Val())
 }
 
 func TestSplitRefusesBeforeItWrites(t *testing.T) {

@@ -131,7 +131,7 @@ func (u *unlinker) remove(ctx context.Context, k *Key) error {
 	}
 	logStart := sync.OnceValue(func() error { return audit(u.Audit, Outcome{Key: *k, Result: started}, u.Backup) })
 	r := &removal{check: check{UnlinkOptions: &u.opts, conn: c, key: k}}
-	r.announce = func() error { return cmp.Or(logStart(), u.stillPrimary(ctx, c, k)) }
+	r.announce = func() error { return cmp.Or(logStart(), u.router.StillPrimary(ctx, c, k.Master, k.DB, k.Name)) }
 	if u.file != nil {
 		r.save = func(ctx context.Context) error { return u.save(ctx, c, k) }
 	}
@@ -143,20 +143,19 @@ func (u *unlinker) remove(ctx context.Context, k *Key) error {
 	}
 	if r.trash == "" {
 		u.freed[c.Addr] = time.Now().Add(time.Duration(orZero(k.Elements)) * freeTime)
-	} else if err := chunk.Drain(ctx, c, r.trash, k.Type); err != nil {
+	} else if err := u.drain(ctx, c, k, r.trash); err != nil {
 		return spared{Unfinished, fmt.Sprintf("it is gone, but what is left of it is still in \"%s\": %v", keyname.Text(r.trash),
 			withACL(err, u.dialer, u.commands()))}
 	}
 	return nil
 }
 
-// stillPrimary looks again, as waiting and saving may have taken minutes.
-func (u *unlinker) stillPrimary(ctx context.Context, c *deployment.Conn, k *Key) error {
-	now, err := u.router.Primary(ctx, k.Master, k.DB, k.Name)
-	if err == nil && now != c {
-		return errors.New("its node failed over or was lost meanwhile")
+// drain empties the key that k was renamed to.
+func (u *unlinker) drain(ctx context.Context, c *deployment.Conn, k *Key, trash string) error {
+	if err := chunk.Drain(ctx, c, trash, k.Type); err != nil {
+		return err
 	}
-	return err
+	return u.router.StillPrimary(context.WithoutCancel(ctx), c, k.Master, k.DB, k.Name)
 }
 
 func (u *unlinker) save(ctx context.Context, c *deployment.Conn, k *Key) error {
@@ -171,7 +170,7 @@ func (u *unlinker) save(ctx context.Context, c *deployment.Conn, k *Key) error {
 
 // awaitBacklog waits until the server has freed what was unlinked before.
 func (u *unlinker) awaitBacklog(ctx context.Context, c *deployment.Conn) error {
-	for deadline := time.Now().Add(backlogPatience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(u.patience); ; {
 		switch info, err := c.Info("memory"); {
 		case err != nil:
 			return err
@@ -179,10 +178,11 @@ func (u *unlinker) awaitBacklog(ctx context.Context, c *deployment.Conn) error {
 			return deployment.Sleep(ctx, time.Until(u.freed[c.Addr]))
 		case info.Int("lazyfree_pending_objects") == 0:
 			return nil
+		case time.Now().After(deadline):
+			return errBacklog
 		}
 		if err := deployment.Sleep(ctx, backlogPoll); err != nil {
 			return err
 		}
 	}
-	return errBacklog
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -299,6 +300,30 @@ func TestUnlinkWaitsForTheLazyFreeBacklog(t *testing.T) {
 		freed = append(freed, n.InfoMap(t.Context(), "memory").Item("Memory", "lazyfree_pending_objects"))
 	})})
 	assert.Equal(t, []string{"0", "0", "0"}, freed)
+}
+
+func TestUnlinkStopsAtABacklogThatDoesNotDrain(t *testing.T) {
+	t.Parallel()
+	n, path := start(t), tempPath(t)
+	keys := []string{"a", "b", "c"}
+	for _, key := range keys {
+		fill(t, n, "string", key, 100)
+	}
+	before := n.digest(t)
+	var stuck atomic.Bool
+	addr := startRelay(t, func() string { return n.Addr }, func(line string) string {
+		if stuck.Load() {
+			return strings.Replace(line, "lazyfree_pending_objects:0", "lazyfree_pending_objects:7", 1)
+		}
+		return line
+	})
+	p := planned(t, at(addr), UnlinkOptions{Names: keys})
+	p.patience = 3 * backlogPoll
+	outcomes, err := p.Run(t.Context(), RunOptions{Backup: path, OnOutcome: func(Outcome) { stuck.Store(true) }})
+	require.ErrorIs(t, err, errBacklog)
+	assert.Equal(t, map[string]string{"a": "unlinked", "b": "left: " + errBacklog.Error(), "c": "left: the run stopped before it"}, verdicts(outcomes))
+	assert.Equal(t, map[string]string{"a": "restored"}, restored(t, at(n.Addr), path, RestoreOptions{}))
+	assert.Equal(t, before, n.digest(t))
 }
 
 func TestGradualNeedsNoUnlinkAndWaitsForReplicas(t *testing.T) {

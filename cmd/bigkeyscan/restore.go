@@ -29,7 +29,7 @@ func newRestore(conn *connection) *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.StringVar(&opts.Pattern, "pattern", "", "only keys that match this `glob`")
-	f.BoolVar(&opts.Persist, "persist", false, "drop each key's expiry, even one that has passed")
+	f.BoolVar(&opts.Persist, "persist", false, "drop each key's and field's expiry, even one that has passed")
 	f.BoolVar(&opts.AllowEviction, "allow-eviction", false, allowEvictionHelp)
 	return cmd
 }

@@ -18,8 +18,12 @@ const draftLife = 24 * time.Hour
 // commandsPerBatch keeps a batch of single-element commands near a millisecond.
 const commandsPerBatch = 400
 
-// ErrExists says that a name is taken.
-var ErrExists = errors.New("a key of that name exists")
+var (
+	// ErrExists says that a name is taken.
+	ErrExists = errors.New("a key of that name exists")
+	// ErrUnanswered says that Publish may have succeeded.
+	ErrUnanswered = errors.New("the server did not say whether the copy got its name")
+)
 
 // Draft builds a value under a name of its own, so that the key appears whole or not at all.
 type Draft struct {
@@ -34,13 +38,18 @@ type Draft struct {
 
 // NewDraft starts a value for key, or returns ErrExists. It writes nothing yet.
 func NewDraft(c *deployment.Conn, key, keyType string) (*Draft, error) {
-	switch existing, err := c.Do("TYPE", key); {
-	case err != nil:
+	if err := nameIsFree(c, key); err != nil {
 		return nil, err
-	case existing.Text != "none":
-		return nil, ErrExists
 	}
 	return &Draft{conn: c, key: key, name: deployment.Sibling(key, "draft"), keyType: keyType}, nil
+}
+
+func nameIsFree(c *deployment.Conn, key string) error {
+	existing, err := c.Do("TYPE", key)
+	if err == nil && existing.Text != "none" {
+		return ErrExists
+	}
+	return err
 }
 
 // Name returns the name under which the value is kept until Publish.
@@ -113,6 +122,14 @@ func (d *Draft) seal(ctx context.Context) error {
 	return err
 }
 
+// Ready returns the error that Publish would, as far as that can be known beforehand.
+func (d *Draft) Ready(ctx context.Context) error {
+	if err := d.seal(ctx); err != nil {
+		return err
+	}
+	return nameIsFree(d.conn, d.key)
+}
+
 // Publish gives the value its expiry, in Unix milliseconds or 0 for none, and
 // its name. It returns ErrExists if that has been taken meanwhile.
 func (d *Draft) Publish(ctx context.Context, expireAt int64) error {
@@ -129,8 +146,10 @@ func (d *Draft) Publish(ctx context.Context, expireAt int64) error {
 	switch renamed, err := d.conn.Do("RENAMENX", d.name, d.key); {
 	case wire.Answered(err) && err.Error() == "ERR no such key":
 		return errors.New("the copy expired or was evicted before it was finished")
-	case err != nil:
+	case wire.Answered(err):
 		return err
+	case err != nil:
+		return fmt.Errorf("%w: %w", ErrUnanswered, err)
 	case renamed.Int == 0:
 		return ErrExists
 	}
