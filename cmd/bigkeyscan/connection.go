@@ -37,6 +37,9 @@ func (c *connection) register(f *pflag.FlagSet) {
 	f.Uint16VarP(&c.port, "port", "p", 6379, "its `port`")
 	f.StringVarP(&c.server.Socket, "socket", "s", "", "a Unix socket, in place of host and port")
 	f.Uint32VarP(&c.db, "db", "n", 0, "the database's `number` (default: all, or 0 for key names)")
+	for _, flag := range []*pflag.Flag{f.Lookup("port"), f.Lookup("db")} {
+		flag.Value = decimal{flag.Value}
+	}
 	f.StringVar(&c.server.Username, "user", "", "ACL user name")
 	f.StringVarP(&c.server.Password, "pass", "a", "", "password; REDISCLI_AUTH keeps it out of the process list")
 	f.BoolVar(&c.askPass, "askpass", false, "ask for the password")

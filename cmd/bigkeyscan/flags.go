@@ -53,6 +53,17 @@ func (p positive[T]) Set(text string) error {
 	return nil
 }
 
+// decimal keeps a number flag from reading 010 as 8, where redis-cli reads 10.
+type decimal struct{ pflag.Value }
+
+func (d decimal) Set(text string) error {
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return err
+	}
+	return d.Value.Set(strconv.FormatUint(n, 10))
+}
+
 // duration is a flag such as 90s, 12h or 7d.
 type duration time.Duration
 

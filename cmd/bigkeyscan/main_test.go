@@ -136,7 +136,7 @@ func TestExitStatus(t *testing.T) {
 		"--format xml", "--min-size 0", "--min-size 1,5MB", "--min-elements 0", "--max-load 0", "--max-load 101", "--max-load NaN", "-n -1",
 		"--nope", "unlnk", "-o a --resume ./a", "split cart:1", "split --parts 2", "restore", "unlink", "unlink k --from r",
 		"unlink k --max-keys 0", "unlink k --min-idle 7", "unlink --from r --min-size 1GB", "unlink k --backup a --audit a",
-		"unlink k --pattern=", "unlink k --keep=", "unlink k --backup=", "--url=",
+		"unlink k --pattern=", "unlink k --keep=", "unlink k --backup=", "--url=", "--pattern=", "scan --keep=",
 	} {
 		assert.Contains(t, s.expect(exitUsage, words).err, "--help")
 	}
@@ -250,4 +250,10 @@ func TestDuration(t *testing.T) {
 		assert.Equal(t, want == 0, d.Set(text) != nil, text)
 		assert.Equal(t, want, time.Duration(d))
 	}
+}
+
+func TestALeadingZeroIsNotOctal(t *testing.T) {
+	s := newSession(t).plant()
+	require.True(t, s.rdb.Move(s.ctx, "blob", 10).Val())
+	s.expect(0, "unlink --yes -n 010 blob")
 }

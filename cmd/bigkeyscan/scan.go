@@ -64,6 +64,10 @@ func newScan(conn *connection) *cobra.Command {
 }
 
 func (s *scanCommand) run(cmd *cobra.Command) error {
+	// A report of more keys than were meant is what unlink would go by.
+	if err := rejectEmpty(cmd.Flags(), "pattern", "keep"); err != nil {
+		return err
+	}
 	s.format = cmp.Or(s.format, formatByExtension[strings.ToLower(filepath.Ext(s.output))], "table")
 	if !slices.Contains(formats, s.format) {
 		return fmt.Errorf("--format must be one of %s", strings.Join(formats, ", "))
