@@ -1,25 +1,25 @@
 package hotkey
 
 import (
-	"errors"
 	"slices"
 
 	"golang.org/x/time/rate"
 
 	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/internal/limit"
 )
 
 // ErrLimited is the error of a command over its key's Rule.Limit. The command
 // was not sent.
-var ErrLimited = errors.New("hotkey: the key is over its limit")
+var ErrLimited = limit.ErrExceeded
 
 // burstSeconds is how much of its Limit a key may use at once.
 const burstSeconds = 0.1
 
 func (k *hotKey) setLimit() {
 	var limiter *rate.Limiter
-	if limit := k.rule.Load().Limit; limit > 0 {
-		limiter = rate.NewLimiter(rate.Limit(limit), int(min(max(limit*burstSeconds, 1), 1<<30)))
+	if perSecond := k.rule.Load().Limit; perSecond > 0 {
+		limiter = rate.NewLimiter(rate.Limit(perSecond), int(min(max(perSecond*burstSeconds, 1), 1<<30)))
 	}
 	k.limiter.Store(limiter)
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/limit"
 )
 
 const (
@@ -56,11 +58,11 @@ func New(rdb redis.UniversalClient, logger *slog.Logger) *Set {
 // are no reason to turn to a database: wrong credentials or permissions, a key
 // of another type, a closed client, and the hook's own refusals.
 func Outage(err error) bool {
-	if redis.IsAuthError(err) || redis.IsPermissionError(err) || errors.Is(err, redis.ErrClosed) {
+	if redis.IsAuthError(err) || redis.IsPermissionError(err) || errors.Is(err, redis.ErrClosed) || errors.Is(err, limit.ErrExceeded) {
 		return false
 	}
 	text := err.Error()
-	return !strings.HasPrefix(text, "hotkey:") && !strings.Contains(text, "WRONGTYPE") && !strings.HasPrefix(text, "ERR unknown command")
+	return !strings.Contains(text, "WRONGTYPE") && !strings.HasPrefix(text, "ERR unknown command")
 }
 
 // OpenCount returns the number of open breakers.
