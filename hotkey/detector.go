@@ -2,7 +2,6 @@ package hotkey
 
 import (
 	"hash/maphash"
-	"math/bits"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -38,7 +37,7 @@ const (
 type detector struct {
 	seed    maphash.Seed
 	sketch  *sketch.Table
-	index   []atomic.Pointer[record] // hash chains: read freely, changed under mu
+	index   recordIndex // changed under mu
 	rules   atomic.Pointer[ruleSet]
 	window  time.Duration
 	hotSize float64 // the bytes in a window that make a key hot
@@ -69,7 +68,7 @@ func newDetector(cfg *Config, rules *ruleSet, owner hotKeyOwner) (*detector, err
 		maxKeys: cfg.MaxKeys, capacity: max(cfg.MaxKeys, minCandidates), owner: owner, hot: map[*hotKey]struct{}{},
 	}
 	d.rules.Store(rules)
-	d.index = make([]atomic.Pointer[record], 2<<bits.Len(uint(d.maxKeys+d.capacity-1)))
+	d.index = newRecordIndex(d.maxKeys + d.capacity)
 	var err error
 	if d.sketch, err = sketch.NewTable(sketchBytes); err != nil {
 		return nil, err
@@ -78,14 +77,10 @@ func newDetector(cfg *Config, rules *ruleSet, owner hotKeyOwner) (*detector, err
 	return d, err
 }
 
-func (d *detector) chain(hash uint64) *atomic.Pointer[record] {
-	return &d.index[hash&uint64(len(d.index)-1)]
-}
-
 // find returns the key's record, if it has one, and its hash.
 func (d *detector) find(key string) (*record, uint64) {
 	hash := maphash.String(d.seed, key)
-	rec := d.chain(hash).Load()
+	rec := d.index.first(hash)
 	for rec != nil && !rec.is(key, hash) {
 		rec = rec.next.Load()
 	}
@@ -146,8 +141,7 @@ func (d *detector) nominate(key string, r *rule, from *ruleSet, now time.Duratio
 	}
 	d.makeRoom(now)
 	rec = newRecord(key, hash, r, d.window, now)
-	rec.next.Store(d.chain(hash).Load())
-	d.chain(hash).Store(rec)
+	d.index.link(rec)
 	d.candidates.Add(rec, struct{}{})
 	return rec
 }
@@ -168,17 +162,8 @@ func (d *detector) makeRoom(now time.Duration) {
 
 func (d *detector) dismiss(candidate *record) {
 	if d.candidates.Remove(candidate) {
-		d.unlink(candidate)
+		d.index.unlink(candidate)
 	}
-}
-
-// unlink leaves rec.next alone, for a reader that stands on rec.
-func (d *detector) unlink(rec *record) {
-	link := d.chain(rec.hash)
-	for link.Load() != rec {
-		link = &link.Load().next
-	}
-	link.Store(rec.next.Load())
 }
 
 // count adds traffic to a record, and promotes it the moment that it is enough.

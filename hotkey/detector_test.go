@@ -150,8 +150,8 @@ func TestMemoryIsBoundedWhateverTheKeys(t *testing.T) {
 		s.request(long+strconv.Itoa(i), 0)
 	}
 	records := 0
-	for i := range s.index {
-		for rec := s.index[i].Load(); rec != nil; rec = rec.next.Load() {
+	for i := range s.index.chains {
+		for rec := s.index.chains[i].Load(); rec != nil; rec = rec.next.Load() {
 			records++
 			require.Less(t, len(rec.name), 200)
 		}

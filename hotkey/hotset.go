@@ -28,7 +28,7 @@ func (d *detector) promote(rec *record, now time.Duration) {
 func (d *detector) demote(k *hotKey, now time.Duration) {
 	if _, ok := d.hot[k]; ok {
 		delete(d.hot, k)
-		d.unlink(k.record)
+		d.index.unlink(k.record)
 		d.owner.cooled(k, now)
 	}
 }

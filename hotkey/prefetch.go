@@ -27,7 +27,7 @@ func (p *prefetcher) add(key string) {
 func (p *prefetcher) flush() {
 	for _, hash := range p.hashes[:p.n] {
 		p.detector.sketch.Prefetch(hash)
-		if p.detector.chain(hash).Load() != nil {
+		if p.detector.index.first(hash) != nil {
 			p.anyKnown = true
 		}
 	}
