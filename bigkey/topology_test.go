@@ -197,3 +197,11 @@ func TestClusterFailover(t *testing.T) {
 	assert.Equal(t, all(want, "unlinked"), ran(t, p, RunOptions{}))
 	assert.False(t, promoted.has(t, "big:hash"))
 }
+
+func TestASentinelPasswordDoesNotLockOutAPlainServer(t *testing.T) {
+	for _, password := range []string{"", "data"} {
+		server := at(redistest.Start(t, "--requirepass", password).Addr)
+		server.Password, server.SentinelPassword = password, "watchword"
+		assert.True(t, scanned(t, server, ScanOptions{}).Complete)
+	}
+}

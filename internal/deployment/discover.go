@@ -90,10 +90,13 @@ func (d *Dialer) Discover(ctx context.Context, fallbacks ...string) (*Map, error
 // greetAny logs in to a server of unknown kind. A Sentinel often has no
 // password though the servers behind it do, so it may refuse theirs.
 func (d *Dialer) greetAny(c *Conn) error {
-	refused := c.login(cmp.Or(d.SentinelLogin, d.Login))
-	var err error
-	if c.Kind, _, err = c.hello(); c.Kind == Sentinel && err == nil {
-		return nil
+	var refused, err error
+	for _, login := range slices.Compact([]Login{cmp.Or(d.SentinelLogin, d.Login), d.Login}) {
+		failed := c.login(login)
+		if c.Kind, _, err = c.hello(); err == nil && (c.Kind == Sentinel || failed == nil && login == d.Login) {
+			return nil
+		}
+		refused = cmp.Or(refused, failed)
 	}
 	return cmp.Or(refused, err)
 }
