@@ -2,6 +2,7 @@ package cacheaside
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -53,10 +54,11 @@ func (c *Cache[V]) pursue(ctx context.Context, flights []*flight) {
 	var waiting, won []*flight
 	c.claims.take(flights, func() { waiting, won = c.claim(ctx, token, c.sift(ctx, flights)) })
 	for len(waiting) > 0 {
-		if mine := won; len(mine) > 0 {
-			c.background(ctx, func(ctx context.Context) { c.load(ctx, token, mine) })
+		if held, mine := token, won; len(mine) > 0 {
+			c.background(ctx, func(ctx context.Context) { c.load(ctx, held, mine) })
 		}
 		await(ctx, time.After(min(max(time.Since(began)/10, minPoll), maxPoll, c.cfg.Lease/20)))
+		token = c.leases.NewToken()
 		waiting, won = c.claim(ctx, token, waiting)
 	}
 	c.load(ctx, token, won)
@@ -113,9 +115,15 @@ func (c *Cache[V]) judge(f *flight, token string, reply *redis.Cmd) next {
 			f.finish(outcome{err: fmt.Errorf("cacheaside: %w", err)})
 			return nothing
 		}
-		f.unstored = err
+		// The client does not retry a claim, so a broken connection gets a second try here.
+		var refusal redis.Error
+		again := f.unstored == nil && !errors.As(err, &refusal)
+		if f.unstored = err; again {
+			return poll
+		}
 		return loadUnleased
 	}
+	f.unstored = nil
 	switch record := lease.Parse(stored); {
 	case record.Entry == lease.Absent:
 		f.finish(outcome{err: ErrNotFound})

@@ -243,6 +243,9 @@ func TestALeaseThatAFaultLeftBehindIsNotWaitedFor(t *testing.T) {
 	rdb, key := standalone(t).plain(t), newKey()
 	var dropped atomic.Bool
 	rdb.AddHook(tap(func(cmd redis.Cmder, send func() error) error {
+		if cmd.Name() == "pttl" {
+			return nil // at once, however loaded the machine
+		}
 		err := send()
 		if cmd.Name() == "eval" && !dropped.Swap(true) {
 			return io.EOF // the reply to the first claim
@@ -250,10 +253,26 @@ func TestALeaseThatAFaultLeftBehindIsNotWaitedFor(t *testing.T) {
 		return err
 	}))
 	c := open(t, rdb, Config[string]{Lease: time.Hour, Load: tableOf("row", key).load})
-	requireGet(t, c, key, "row")
-	require.Equal(t, lease.Loading, lease.Parse(rdb.Get(t.Context(), key).Val()).Hold)
-	awaitBreakers(t, c, 0)
 	require.Equal(t, answer{value: "row"}, receive(t, goGet(t.Context(), c, key)))
+	require.True(t, dropped.Load())
+	require.Equal(t, lease.Value, lease.Parse(rdb.Get(t.Context(), key).Val()).Entry)
+}
+
+func TestClaimsFollowAMovedSlot(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 2, 0, "--cluster-node-timeout", "60000")
+	for _, keys := range [][]string{{"{a}1"}, {"{a}2", "{a}3"}} {
+		c := open(t, cluster.Client(t), Config[string]{LoadMany: tableOf("row", keys...).loadMany})
+		require.ErrorIs(t, errorOf(t, c, newKey()), ErrNotFound) // so that the client knows the old slots
+		to := cluster.Primaries[0]
+		if cluster.Owner(t, keys[0]) == to {
+			to = cluster.Primaries[1]
+		}
+		cluster.MoveSlot(t, keys[0], to)
+		require.NoError(t, c.Warm(t.Context(), keys))
+		require.Zero(t, c.stats.redisErrors.Load())
+		require.EqualValues(t, len(keys), to.Client(t).Exists(t.Context(), keys...).Val())
+	}
 }
 
 func TestAWaiterDoesNotStarve(t *testing.T) {

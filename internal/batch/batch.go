@@ -8,8 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// size keeps each pipeline well inside the client's timeouts.
-const size = 1000
+// Size keeps each pipeline well inside the client's timeouts.
+const Size = 1000
 
 // Send makes n commands with build and sends them. Each holds its own outcome.
 func Send[C redis.Cmder](ctx context.Context, rdb redis.UniversalClient, n int, build func(to redis.Cmdable, i int) C) []C {
@@ -17,9 +17,9 @@ func Send[C redis.Cmder](ctx context.Context, rdb redis.UniversalClient, n int, 
 		return []C{build(rdb, 0)}
 	}
 	cmds := make([]C, 0, n)
-	for start := 0; start < n; start += size {
+	for start := 0; start < n; start += Size {
 		pipe := rdb.Pipeline()
-		for i := start; i < min(start+size, n); i++ {
+		for i := start; i < min(start+Size, n); i++ {
 			cmds = append(cmds, build(pipe, i))
 		}
 		_, err := pipe.Exec(ctx)
@@ -35,8 +35,12 @@ func Send[C redis.Cmder](ctx context.Context, rdb redis.UniversalClient, n int, 
 
 // Run runs script once for each key, with the arguments for that index.
 func Run(ctx context.Context, rdb redis.UniversalClient, script *redis.Script, keys []string, args func(i int) []any) []*redis.Cmd {
+	return run(ctx, rdb, script, keys, args, func(to redis.Cmdable) redis.Scripter { return to })
+}
+
+func run(ctx context.Context, rdb redis.UniversalClient, script *redis.Script, keys []string, args func(i int) []any, via func(redis.Cmdable) redis.Scripter) []*redis.Cmd {
 	cmds := Send(ctx, rdb, len(keys), func(to redis.Cmdable, i int) *redis.Cmd {
-		return script.EvalSha(ctx, to, keys[i:i+1], args(i)...)
+		return script.EvalSha(ctx, via(to), keys[i:i+1], args(i)...)
 	})
 	var unknown []int
 	for i, cmd := range cmds {
@@ -46,7 +50,7 @@ func Run(ctx context.Context, rdb redis.UniversalClient, script *redis.Script, k
 	}
 	for j, cmd := range Send(ctx, rdb, len(unknown), func(to redis.Cmdable, j int) *redis.Cmd {
 		i := unknown[j]
-		return script.Eval(ctx, to, keys[i:i+1], args(i)...)
+		return script.Eval(ctx, via(to), keys[i:i+1], args(i)...)
 	}) {
 		cmds[unknown[j]] = cmd
 	}

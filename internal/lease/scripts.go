@@ -2,8 +2,8 @@ package lease
 
 import "github.com/redis/go-redis/v9"
 
-// Every script takes the caller's token and a span in milliseconds. All are safe
-// to run twice, as go-redis does after a lost reply.
+// Every script takes the caller's token and a span in milliseconds. Those that
+// need a hold are safe to run twice, as go-redis does after a lost reply.
 const prelude = `
 local key, token, span = KEYS[1], ARGV[1], tonumber(ARGV[2])
 local HOLD = 43
@@ -47,7 +47,6 @@ end
 return stored`)
 
 var refreshScript = redis.NewScript(prelude + `
-if owned then return 1 end
 local entry = not live() and redis.call('PTTL', key) <= tonumber(ARGV[3]) and value()
 if not entry then return 0 end
 redis.call('SET', key, hold('L') .. entry, 'KEEPTTL')

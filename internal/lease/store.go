@@ -23,6 +23,9 @@ const (
 // Store works on many keys at a time and returns one command for each. It uses
 // only scripts, which reach the primary past any cache or replica. Except for
 // Claim's, their replies are booleans: whether the token had, or got, the hold.
+//
+// A token must claim a key at most once, so claims are sent without retries. A
+// second claim, held up in the network, could bring back a hold that was voided.
 type Store struct {
 	rdb    redis.UniversalClient
 	span   int64
@@ -48,7 +51,7 @@ func (s *Store) Issued(token string) bool { return strings.HasPrefix(token, s.ow
 // gives a stored string that counts as none, and whether the caller has been
 // waiting for a load, and so wants to hear of its failure.
 func (s *Store) Claim(ctx context.Context, token string, keys []string, terms func(i int) (unusable string, waiting bool)) []*redis.Cmd {
-	return batch.Run(ctx, s.rdb, claimScript, keys, func(i int) []any {
+	return batch.RunOnce(ctx, s.rdb, claimScript, keys, func(i int) []any {
 		unusable, waiting := terms(i)
 		return []any{token, s.span, unusable, waiting}
 	})
@@ -57,19 +60,19 @@ func (s *Store) Claim(ctx context.Context, token string, keys []string, terms fu
 // ClaimRefresh takes the hold on each value that has none and expires within
 // window. The value stays readable, and keeps its TTL.
 func (s *Store) ClaimRefresh(ctx context.Context, token string, keys []string, window time.Duration) []*redis.Cmd {
-	return s.run(ctx, refreshScript, keys, token, s.span, window.Milliseconds())
+	return batch.RunOnce(ctx, s.rdb, refreshScript, keys, same(token, s.span, window.Milliseconds()))
 }
 
 // ClaimWrite takes the holds from whoever has them. A value stays readable, but
 // no longer than the hold lasts, in case the writer dies. Claim overrides such a
 // hold, so that no reader waits for a writer.
 func (s *Store) ClaimWrite(ctx context.Context, token string, keys []string) []*redis.Cmd {
-	return s.run(ctx, writeScript, keys, token, s.span)
+	return batch.RunOnce(ctx, s.rdb, writeScript, keys, same(token, s.span))
 }
 
 // Renew extends the holds that token still has.
 func (s *Store) Renew(ctx context.Context, token string, keys []string) []*redis.Cmd {
-	return s.run(ctx, renewScript, keys, token, s.span)
+	return batch.Run(ctx, s.rdb, renewScript, keys, same(token, s.span))
 }
 
 // Fill replaces each key that token still holds by its entry, or deletes it if
@@ -84,9 +87,7 @@ func (s *Store) Fill(ctx context.Context, token string, keys []string, entry fun
 // Release gives up the holds that token still has. If failed is set, those who
 // wait are told so; otherwise one of them takes over.
 func (s *Store) Release(ctx context.Context, token string, keys []string, failed bool) []*redis.Cmd {
-	return s.run(ctx, releaseScript, keys, token, failureSpan.Milliseconds(), failed)
+	return batch.Run(ctx, s.rdb, releaseScript, keys, same(token, failureSpan.Milliseconds(), failed))
 }
 
-func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) []*redis.Cmd {
-	return batch.Run(ctx, s.rdb, script, keys, func(int) []any { return args })
-}
+func same(args ...any) func(int) []any { return func(int) []any { return args } }
