@@ -102,8 +102,9 @@ func (c *Cache[V]) shutDown() error {
 	c.closing.Unlock()
 	c.stop()
 	c.work.Wait()
-	c.breakers.Close() // first, so that the last deletes are tried whatever it thinks
-	return c.deleter.close()
+	c.deleter.drain()
+	c.breakers.Close() // so that the last deletes are tried whatever it thinks
+	return c.deleter.flush()
 }
 
 // enter reports whether the Cache is open. If so, Close waits for c.work.Done.

@@ -173,11 +173,15 @@ func (d *deleter) repeatLoop(due time.Time) {
 	}
 }
 
-// close waits for the second deletes, and tries the owed ones a last time. No
-// call of delete or repeat may follow.
-func (d *deleter) close() error {
+// drain ends the retries and waits for the second deletes. No call of delete or
+// repeat may follow.
+func (d *deleter) drain() {
 	close(d.closing)
 	d.loops.Wait()
+}
+
+// flush tries the owed keys a last time, until a round fails.
+func (d *deleter) flush() error {
 	for _, owed := d.pending(); owed > 0; _, owed = d.pending() {
 		if err := d.retry(retryBatch); err != nil {
 			_, owed = d.pending()

@@ -62,7 +62,14 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string) (map[string]V, er
 		return nil, err
 	}
 	values := make(map[string]V, len(keys))
-	missing, firstErr := c.readMany(ctx, distinct(keys), values)
+	var missing, due []string
+	var firstErr error
+	// A pipeline at a time, so that a breaker that one opens spares the next.
+	for chunk := range slices.Chunk(distinct(keys), batch.Size) {
+		moreMissing, moreDue, err := c.readMany(ctx, chunk, values)
+		missing, due, firstErr = append(missing, moreMissing...), append(due, moreDue...), cmp.Or(firstErr, err)
+	}
+	c.refresh(ctx, due)
 	c.stats.requests[miss].Add(len(missing), 0)
 	flights, err := c.resolve(ctx, missing)
 	for _, f := range flights {
@@ -76,10 +83,9 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string) (map[string]V, er
 }
 
 // readMany puts the hits into values.
-func (c *Cache[V]) readMany(ctx context.Context, keys []string, values map[string]V) (missing []string, firstErr error) {
+func (c *Cache[V]) readMany(ctx context.Context, keys []string, values map[string]V) (missing, due []string, firstErr error) {
 	missing, keys = partition(keys, func(key string) bool { return c.bypasses(key) })
 	cmds := batch.Send(ctx, c.rdb, len(keys), func(to redis.Cmdable, i int) *redis.StringCmd { return to.Get(ctx, keys[i]) })
-	var due []string
 	for i, key := range keys {
 		if err := cmds[i].Err(); err != nil {
 			if err := c.readFailed(ctx, key, err); err != nil {
@@ -97,8 +103,7 @@ func (c *Cache[V]) readMany(ctx context.Context, keys []string, values map[strin
 			missing = append(missing, key)
 		}
 	}
-	c.refresh(ctx, due)
-	return missing, firstErr
+	return missing, due, firstErr
 }
 
 // readFailed returns nil if the error of a GET is to count as a miss. It awaits

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/heatsink/heatsink/hotkey"
+	"github.com/heatsink/heatsink/internal/batch"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -249,4 +250,61 @@ func TestMistakesAreNotOutages(t *testing.T) {
 	require.NoError(t, limited.Close())
 	require.ErrorIs(t, errorOf(t, c, "b"), redis.ErrClosed)
 	require.Zero(t, db.loads.Load())
+}
+
+func TestABreakerNarrowsOnceTheSlotsAreKnown(t *testing.T) {
+	t.Parallel()
+	cluster, keys := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000"), newKeys(30)
+	victim := cluster.Owner(t, keys[0])
+	_, kept := partition(keys, func(key string) bool { return cluster.Owner(t, key) == victim })
+	victim.Kill()
+	rdb := redistest.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: cluster.Addrs(), DialerRetries: 1}))
+	c := open(t, rdb, Config[string]{Load: tableOf("row").load})
+	expired, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	_, err := c.Get(expired, keys[0])
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	redistest.Await(t, "only the dead shard's breaker is open", func() bool { return c.breakers.Open(keys[0]) && !c.breakers.Open(kept[0]) })
+}
+
+// pipelineCount is a hook that counts pipelines.
+type pipelineCount struct{ atomic.Int64 }
+
+func (*pipelineCount) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (*pipelineCount) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (n *pipelineCount) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if name := cmds[0].Name(); name == "get" || name == "del" {
+			n.Add(1)
+		}
+		return next(ctx, cmds)
+	}
+}
+
+// Against a silent server, each pipeline would sit out the client's timeouts.
+func TestALargeBatchMeetsAnOutageOnce(t *testing.T) {
+	t.Parallel()
+	server, keys := redistest.Start(t), newKeys(3*retryBatch)
+	setUp := func(t *testing.T, secondDelete time.Duration) (*Cache[string], *pipelineCount) {
+		rdb, proxy, _ := behindProxy(t, server)
+		pipelines := new(pipelineCount)
+		rdb.AddHook(pipelines)
+		proxy.Refuse()
+		return open(t, rdb, Config[string]{LoadMany: tableOf("row").loadMany, SecondDelete: secondDelete}), pipelines
+	}
+	t.Run("GetMany", func(t *testing.T) {
+		c, pipelines := setUp(t, 0)
+		_, err := c.GetMany(t.Context(), keys)
+		require.NoError(t, err)
+		require.EqualValues(t, 1, pipelines.Load())
+	})
+	t.Run("Invalidate and Close", func(t *testing.T) {
+		c, pipelines := setUp(t, 300*time.Millisecond)
+		require.ErrorIs(t, c.Invalidate(t.Context(), keys...), ErrNotInvalidated)
+		require.EqualValues(t, 1, pipelines.Load())
+		require.ErrorIs(t, c.Close(), ErrNotInvalidated)
+		require.LessOrEqual(t, pipelines.Load(), int64(1+retryBatch/batch.Size), "one round of retries")
+	})
 }

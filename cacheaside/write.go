@@ -3,6 +3,7 @@ package cacheaside
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -91,19 +92,29 @@ func (c *Cache[V]) invalidate(ctx context.Context, keys ...string) error {
 // erase does an invalidation's work in Redis. It returns the keys for which that
 // failed, and one cause.
 func (c *Cache[V]) erase(ctx context.Context, keys []string) (undone []string, err error) {
-	filterErr := c.admit(ctx, keys)
-	undone, reachable := partition(keys, func(key string) bool { return c.breakers.Open(key) })
-	if len(undone) > 0 {
-		err = errRedisDown
-	}
-	for i, cmd := range batch.Send(ctx, c.rdb, len(reachable), func(to redis.Cmdable, i int) *redis.IntCmd { return to.Del(ctx, reachable[i]) }) {
-		if cmd.Err() != nil {
-			c.failed(reachable[i], cmd.Err())
-			undone, err = append(undone, reachable[i]), cmd.Err()
+	var verdicts []<-chan struct{}
+	// A pipeline at a time, so that a breaker that one opens spares the next.
+	for chunk := range slices.Chunk(keys, batch.Size) {
+		for ; len(verdicts) > 0; verdicts = verdicts[1:] {
+			await(ctx, verdicts[0])
 		}
-	}
-	if filterErr != nil {
-		return keys, filterErr
+		filterErr := c.admit(ctx, chunk)
+		left, reachable := partition(chunk, func(key string) bool { return c.breakers.Open(key) })
+		if len(left) > 0 {
+			err = cmp.Or(err, errRedisDown)
+		}
+		for i, cmd := range batch.Send(ctx, c.rdb, len(reachable), func(to redis.Cmdable, i int) *redis.IntCmd { return to.Del(ctx, reachable[i]) }) {
+			if cmd.Err() != nil {
+				if verdict := c.failed(reachable[i], cmd.Err()); verdict != nil {
+					verdicts = append(verdicts, verdict)
+				}
+				left, err = append(left, reachable[i]), cmd.Err()
+			}
+		}
+		if filterErr != nil {
+			left, err = chunk, filterErr
+		}
+		undone = append(undone, left...)
 	}
 	return undone, err
 }

@@ -249,7 +249,7 @@ func TestSecondDeletesRunWhenDue(t *testing.T) {
 		d.repeat([]string{"c"})
 		time.Sleep(5 * time.Second)
 		d.repeat([]string{"d"})
-		require.NoError(t, d.close())
+		d.drain()
 		require.Equal(t, map[string]time.Duration{"a": time.Second, "b": time.Second, "c": 1300 * time.Millisecond, "d": 6300 * time.Millisecond}, erased)
 	})
 }
@@ -275,6 +275,6 @@ func TestARetryDoesNotSettleALaterFailure(t *testing.T) {
 		close(second)
 		synctest.Wait()
 		require.False(t, d.owes("a"))
-		require.NoError(t, d.close())
+		d.drain()
 	})
 }

@@ -132,6 +132,11 @@ func (s *Set) probe(shard, key string, found *suspect) {
 		if err == nil || !Outage(err) || s.ctx.Err() != nil {
 			return
 		}
+		if shard == everyShard && s.shardOf(key) != everyShard {
+			// The client has learnt its slots, and the other shards may be well.
+			<-s.Suspect(key)
+			return
+		}
 		s.trip(shard, found, err)
 		select {
 		case <-time.After(probeInterval):
