@@ -66,7 +66,7 @@ func (d *Decoder[V]) remember(payload string, other V) *decoded[V] {
 		return nil
 	}
 	known := &decoded[V]{payload: strings.Clone(payload), value: value}
-	p := planner{budget: 2 * (maxBytes - len(payload))}
+	p := planner{budget: 2 * (maxBytes - len(payload) - int(reflect.TypeFor[V]().Size()))}
 	known.detach = p.plan(reflect.ValueOf(&known.value).Elem())
 	p.plan(reflect.ValueOf(&other).Elem())
 	if !p.sound() {

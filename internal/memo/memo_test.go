@@ -73,6 +73,8 @@ func TestWhatCannotBeCopiedIsDecoded(t *testing.T) {
 	require.False(t, exercise(t, func() *outer { v := &outer{}; v.Next = v; return v }, func(v *outer) { require.Same(t, v, v.Next) }), "a cycle")
 	large := strings.Repeat("x", 2*maxBytes)
 	require.False(t, exercise(t, func() string { return large }, func(string) {}), "too large")
+	arrays := New(func(string) (v [maxBytes]byte, err error) { return v, nil })
+	require.True(t, arrays.remember("payload", [maxBytes]byte{}) == nil, "too large in itself")
 }
 
 func TestAnotherPayloadIsDecoded(t *testing.T) {
