@@ -124,6 +124,66 @@ func TestAFilterThatMayHaveLostWritesRejectsNothing(t *testing.T) {
 	})
 }
 
+func TestFilterAcrossASlotMove(t *testing.T) {
+	t.Parallel()
+	ctx, db := t.Context(), &table{}
+	cluster := redistest.StartCluster(t, 2, 0, "--cluster-node-timeout", "60000")
+	home, away := cluster.Primaries[0], cluster.Primaries[1]
+	if cluster.Owner(t, "filter") != home {
+		home, away = away, home
+	}
+	c := open(t, cluster.Client(t), Config[string]{LoadMany: db.loadMany, Filter: &Filter{Key: "filter", Count: 10_000, ErrorRate: 1e-6}})
+	var all []string
+	// 500 keys take several scripts in a pipeline, and one key a lone command.
+	insert := func() {
+		for _, keys := range [][]string{newKeys(500), newKeys(1)} {
+			for _, key := range keys {
+				db.rows.Store(key, "row")
+			}
+			require.NoError(t, c.Invalidate(ctx, keys...))
+			all = append(all, keys...)
+		}
+	}
+	admin := cluster.Client(t)
+	check := func(inForce bool) {
+		t.Helper()
+		for _, key := range all {
+			require.NoError(t, admin.Del(ctx, key).Err())
+		}
+		values, err := c.GetMany(ctx, all)
+		require.NoError(t, err)
+		require.Len(t, values, len(all))
+		before := db.loads.Load()
+		require.ErrorIs(t, errorOf(t, c, newKey()), ErrNotFound)
+		require.Equal(t, inForce, db.loads.Load() == before)
+	}
+	require.NoError(t, c.BuildFilter(ctx, sequence(nil)))
+	insert()
+	check(true)
+
+	t.Log("the filter has moved and its slot has not, so commands follow ASK")
+	source, target := home.Client(t), away.Client(t)
+	slot := source.ClusterKeySlot(ctx, "filter").Val()
+	require.NoError(t, target.Do(ctx, "cluster", "setslot", slot, "importing", source.ClusterMyID(ctx).Val()).Err())
+	require.NoError(t, source.Do(ctx, "cluster", "setslot", slot, "migrating", target.ClusterMyID(ctx).Val()).Err())
+	require.NoError(t, source.Do(ctx, "migrate", "127.0.0.1", away.Port, "filter", 0, patient.Milliseconds()).Err())
+	insert()
+	check(false)
+	cluster.MoveSlot(t, "filter", away)
+	insert()
+	check(false)
+
+	t.Log("back on its first server it is in force, with what was added elsewhere")
+	cluster.MoveSlot(t, "filter", home)
+	check(true)
+
+	t.Log("a move fails the build that it interrupts")
+	require.ErrorContains(t, c.BuildFilter(ctx, func(func(string, error) bool) { cluster.MoveSlot(t, "filter", away) }), "moved")
+	check(false)
+	require.NoError(t, c.BuildFilter(ctx, sequence(all)))
+	check(true)
+}
+
 func TestFilterLeavesOtherDataAlone(t *testing.T) {
 	t.Parallel()
 	ctx, rdb := t.Context(), standalone(t).plain(t)
