@@ -30,17 +30,20 @@ var errForeign = errors.New("the name of a copy holds something else")
 
 // The copy's own TTL times a lease, so no clock is compared with another.
 var (
-	// leaseScript takes a token and the lifetime. It leases a copy that is
-	// missing or past half its life, and returns its TTL, or else nil.
+	// leaseScript takes a seed and the lifetime. It leases a copy that is missing
+	// or past half its life, and returns a token and the copy's TTL, or else nil.
+	// The token is new for each run: a call that go-redis has given up on and
+	// repeated may arrive late, and must not revive the lease.
 	leaseScript = redis.NewScript(`
 local ttl = redis.call('PTTL', KEYS[1])
+local token = string.sub(redis.sha1hex(ARGV[1] .. table.concat(redis.call('TIME'), ' ')), 1, 16)
 if ttl == -2 then
-  redis.call('SET', KEYS[1], '` + magic + `' .. ARGV[1], 'PX', ARGV[2])
-  return tonumber(ARGV[2])
+  redis.call('SET', KEYS[1], '` + magic + `' .. token, 'PX', ARGV[2])
+  return {token, ARGV[2]}
 end
 if ttl > 0 and ttl <= ARGV[2] / 2 and redis.call('GETRANGE', KEYS[1], 0, 19) == '` + magic + noLease + `' then
-  redis.call('SETRANGE', KEYS[1], 4, ARGV[1])
-  return ttl
+  redis.call('SETRANGE', KEYS[1], 4, token)
+  return {token, string.format('%d', ttl)}
 end
 return false`)
 

@@ -86,6 +86,21 @@ func TestASlowReaderCannotFillAnothersLease(t *testing.T) {
 	at.require(t, "new", time.Hour)
 }
 
+func TestALeaseCallThatArrivesTwiceRevivesNothing(t *testing.T) {
+	at := newSpot(t)
+	lease := func() []string {
+		lease, err := leaseScript.Run(t.Context(), at.client, []string{at.name}, "seed", time.Hour.Milliseconds()).StringSlice()
+		require.NoError(t, err)
+		return lease
+	}
+	first := lease()
+	at.age(t, 2*time.Hour)
+	lease()
+	filled, err := fillScript.Run(t.Context(), at.client, []string{at.name}, first[0], first[1], first[1], "old").Bool()
+	require.NoError(t, err)
+	assert.False(t, filled)
+}
+
 func TestVersion1StaysReadable(t *testing.T) {
 	assert.Equal(t, "item:{42~7}:~heatsink1:2f1e47dd6b5f990ff14adff9:7", copyName(hourly.Key, suffix(hourly, 3), 7))
 	r, slack, err := decode("HSR1----------------\x00\x00\x00\x00\x00\x00\x03\xe8\x42hi", reply.String)

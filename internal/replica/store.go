@@ -132,8 +132,8 @@ func (at *spot) timedGet(ctx context.Context) (content string, ttl time.Duration
 }
 
 func (at *spot) fill(ctx context.Context, r Read, origin Origin) error {
-	keys, token := []string{at.name}, rand.Text()[:len(noLease)]
-	leaseTTL, err := leaseScript.Run(ctx, at.client, keys, token, r.MaxStale.Milliseconds()).Int64()
+	keys := []string{at.name}
+	lease, err := leaseScript.Run(ctx, at.client, keys, rand.Text(), r.MaxStale.Milliseconds()).StringSlice()
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (at *spot) fill(ctx context.Context, r Read, origin Origin) error {
 		at.pausedUntil.Store(int64(clock.Now() + tooLargePause))
 		return nil
 	}
-	return fillScript.Run(ctx, at.client, keys, token, leaseTTL, life.Milliseconds(), content).Err()
+	return fillScript.Run(ctx, at.client, keys, lease[0], lease[1], life.Milliseconds(), content).Err()
 }
 
 // note rests a copy that its shard refuses, and a whole shard that does not answer.
