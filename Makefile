@@ -5,7 +5,7 @@ LINT_VERSION := 2.12.2
 SERVERS := redis-server=6.2.6 redis-server=7.0.12 redis-server=8.8.0 valkey-server=9.1.0
 
 SOAK ?= 3m
-FUZZ ?= 20s
+FUZZ ?= 50000x
 BENCH ?= .
 
 .PHONY: demo test test-all lint soak fuzz bench server

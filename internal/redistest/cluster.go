@@ -18,6 +18,8 @@ const slotCount = 16384
 type Cluster struct {
 	Primaries []*Server
 	Replicas  []*Server
+
+	admins map[*Server]*redis.Client
 }
 
 // StartCluster runs a cluster whose first few primaries have one replica each.
@@ -30,9 +32,11 @@ func StartCluster(tb testing.TB, primaries, replicas int, args ...string) *Clust
 	}, args...)
 	nodes := make([]*Server, primaries+replicas)
 	clients := make([]*redis.Client, len(nodes))
+	admins := map[*Server]*redis.Client{}
 	for i := range nodes {
 		nodes[i] = Start(tb, args...)
 		clients[i] = nodes[i].Client(tb)
+		admins[nodes[i]] = clients[i]
 		require.NoError(tb, clients[i].Do(ctx, "cluster", "set-config-epoch", i+1).Err())
 		if i < primaries {
 			require.NoError(tb, clients[i].ClusterAddSlotsRange(ctx, i*slotCount/primaries, (i+1)*slotCount/primaries-1).Err())
@@ -57,7 +61,7 @@ func StartCluster(tb testing.TB, primaries, replicas int, args ...string) *Clust
 			return listed == len(nodes) && strings.Contains(client.ClusterInfo(ctx).Val(), "cluster_state:ok")
 		})
 	}
-	return &Cluster{Primaries: nodes[:primaries:primaries], Replicas: nodes[primaries:]}
+	return &Cluster{Primaries: nodes[:primaries:primaries], Replicas: nodes[primaries:], admins: admins}
 }
 
 // AwaitCaughtUp waits until the replica has all that the primary has now.
@@ -97,7 +101,7 @@ func (c *Cluster) Client(tb testing.TB) *redis.ClusterClient {
 // Owner returns the primary of key's slot, as the first node sees it.
 func (c *Cluster) Owner(tb testing.TB, key string) *Server {
 	tb.Helper()
-	first := c.Primaries[0].Client(tb)
+	first := c.admins[c.Primaries[0]]
 	slot := int(first.ClusterKeySlot(tb.Context(), key).Val())
 	for _, slots := range first.ClusterSlots(tb.Context()).Val() {
 		for _, s := range slices.Concat(c.Primaries, c.Replicas) {
@@ -114,7 +118,7 @@ func (c *Cluster) Owner(tb testing.TB, key string) *Server {
 func (c *Cluster) MoveSlot(tb testing.TB, key string, to *Server) {
 	tb.Helper()
 	ctx := tb.Context()
-	source, target := c.Owner(tb, key).Client(tb), to.Client(tb)
+	source, target := c.admins[c.Owner(tb, key)], c.admins[to]
 	slot := int(source.ClusterKeySlot(ctx, key).Val())
 	sourceID, targetID := source.ClusterMyID(ctx).Val(), target.ClusterMyID(ctx).Val()
 	require.NoError(tb, target.Do(ctx, "cluster", "setslot", slot, "importing", sourceID).Err())
@@ -127,6 +131,6 @@ func (c *Cluster) MoveSlot(tb testing.TB, key string, to *Server) {
 	require.NoError(tb, target.Do(ctx, "cluster", "setslot", slot, "node", targetID).Err())
 	for _, s := range c.Primaries {
 		// A node that has become a replica refuses this, and learns by gossip.
-		_ = s.Client(tb).Do(ctx, "cluster", "setslot", slot, "node", targetID).Err()
+		_ = c.admins[s].Do(ctx, "cluster", "setslot", slot, "node", targetID).Err()
 	}
 }

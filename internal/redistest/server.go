@@ -172,8 +172,13 @@ func (s *Server) Restart(tb testing.TB) {
 	require.NoError(tb, s.run())
 }
 
-// Pid returns the id of the server's process.
-func (s *Server) Pid() int { return s.cmd.Process.Pid }
+// RestartEmpty is Restart without the snapshot that replication may have left.
+func (s *Server) RestartEmpty(tb testing.TB) {
+	tb.Helper()
+	s.Kill()
+	require.NoError(tb, os.RemoveAll(filepath.Join(s.dir, "dump.rdb")))
+	s.Restart(tb)
+}
 
 // Client returns a client with default options that is closed when the test ends.
 func (s *Server) Client(tb testing.TB) *redis.Client {

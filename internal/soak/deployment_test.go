@@ -3,6 +3,7 @@ package soak
 import (
 	"context"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,7 +100,12 @@ func clusterDeployment(t *testing.T) *deployment {
 		redistest.Await(t, "the nodes agree", func() bool {
 			owners := map[string]bool{}
 			for _, admin := range d.admins {
-				var layout []string
+				info := admin.ClusterInfo(bg).Val()
+				if !strings.Contains(info, "cluster_state:ok") {
+					return false
+				}
+				// A node that takes slots without knowing the latest epoch can lose them again, keys and all.
+				layout := regexp.MustCompile(`cluster_current_epoch:\d+`).FindAllString(info, 1)
 				for _, slots := range admin.ClusterSlots(bg).Val() {
 					layout = append(layout, strconv.Itoa(slots.Start)+slots.Nodes[0].Addr)
 				}
@@ -110,6 +116,7 @@ func clusterDeployment(t *testing.T) *deployment {
 	}
 	d.faults = map[string]func(*run){
 		"slot migration": func(r *run) {
+			agree()
 			for _, k := range r.keys {
 				from := slices.Index(c.Primaries, c.Owner(t, k.name))
 				c.MoveSlot(t, k.name, c.Primaries[(from+1)%3])
@@ -117,13 +124,14 @@ func clusterDeployment(t *testing.T) *deployment {
 			}
 		},
 		"cluster failover": func(r *run) {
+			agree()
 			old, next := c.Primaries[0], c.Replicas[0]
 			r.failOver(old, next, func() {
 				old.Kill()
 				d.do(next, "cluster", "failover", "takeover")
 				d.awaitRole(next, "master")
 				c.Primaries[0], c.Replicas[0] = next, old
-				old.Restart(t)
+				old.RestartEmpty(t)
 				d.awaitRole(old, "slave")
 				agree()
 			})
@@ -157,7 +165,7 @@ func commonFaults(d *deployment, pick func() *redistest.Server) map[string]func(
 		"FLUSHALL":     func(r *run) { r.wipe(flushAll) },
 		"restart": func(r *run) {
 			r.wipe(func() {
-				pick().Restart(d.t)
+				pick().RestartEmpty(d.t)
 				flushAll()
 			})
 		},

@@ -89,11 +89,13 @@ func soak(t *testing.T, d *deployment, replicas int) {
 	faults := commonFaults(d, func() *redistest.Server { return d.primaries()[random.IntN(len(d.primaries()))] })
 	maps.Copy(faults, d.faults)
 	names := slices.Sorted(maps.Keys(faults))
+	t.Log("seed", *seed)
 	var levels []usage
 	for start := time.Now(); len(levels) == 0 || time.Since(start) < *duration; {
 		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 		for _, name := range names {
 			r.awaitAbsorbing()
+			t.Log(name)
 			faults[name](r)
 			r.hold()
 			require.False(t, t.Failed(), "during or after: %s", name)
