@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"runtime"
 	"slices"
@@ -146,12 +147,18 @@ func load(b *testing.B, admin redis.Cmdable, keys []string) {
 	}
 }
 
+// liveHeap collects until nothing more goes, since closed clients take finalizers to free.
 func liveHeap() float64 {
 	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc) / (1 << 20)
+	for last := uint64(math.MaxUint64); ; last = stats.HeapAlloc {
+		for range 3 {
+			runtime.GC()
+			time.Sleep(20 * time.Millisecond)
+		}
+		if runtime.ReadMemStats(&stats); stats.HeapAlloc+50<<10 > last {
+			return float64(stats.HeapAlloc) / (1 << 20)
+		}
+	}
 }
 
 // BenchmarkMemory reports the hook's heap after ten million cold 64-byte keys,
@@ -170,8 +177,13 @@ func BenchmarkMemory(b *testing.B) {
 				rdb.Get(ctx, fmt.Sprintf("hot:%060d", i/2%hotKeys))
 			}
 		}
-		b.ReportMetric(liveHeap()-before, "MiB")
 		require.Len(b, hk.Hot(), hotKeys)
+		for _, k := range hk.Hot() { // or they would cool during the measurement
+			require.NoError(b, hk.Pin(k.Name, time.Hour))
+		}
+		grown := liveHeap() - before
+		require.Positive(b, grown, "an earlier benchmark's memory was still live")
+		b.ReportMetric(grown, "MiB")
 	}
 }
 

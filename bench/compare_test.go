@@ -4,7 +4,11 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9/logging"
 )
+
+func init() { logging.Disable() }
 
 const minRounds = 7
 

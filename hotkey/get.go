@@ -62,7 +62,7 @@ func (h *Hook) localGet(ctx context.Context, rec *record) *reply.Reply {
 	if k == nil {
 		return nil
 	}
-	e := h.freshEntry(k, k.find(getSignature), clock.Now())
+	e := h.freshEntry(k, k.findGet(), clock.Now())
 	if e == nil || !servable(ctx) {
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 type hotKey struct {
 	*record
 	variants  atomic.Pointer[[]*variant]
+	get       atomic.Pointer[variant] // the one among them for GET, a few cache misses nearer
 	coherence localcache.Key
 	hits      stripe.Counter // local answers, which touch nothing else
 

@@ -109,13 +109,29 @@ func (k *hotKey) allVariants() []*variant {
 func (k *hotKey) find(signature []byte) *variant {
 	for _, v := range k.allVariants() {
 		if v.signature == string(signature) {
-			if !v.used.Load() {
-				v.used.Store(true)
-			}
-			return v
+			return v.use()
 		}
 	}
 	return nil
+}
+
+// findGet is find for a plain GET.
+func (k *hotKey) findGet() *variant {
+	if v := k.get.Load(); v != nil && !v.dropped.Load() {
+		return v.use()
+	}
+	v := k.find(getSignature)
+	if v != nil {
+		k.get.Store(v)
+	}
+	return v
+}
+
+func (v *variant) use() *variant {
+	if !v.used.Load() {
+		v.used.Store(true)
+	}
+	return v
 }
 
 // variantOf returns the variant for a single-key read, or nil if there is none
@@ -146,7 +162,7 @@ func (k *hotKey) getVariant() *variant {
 	if !k.rule.Load().local() || k.long || k.name == "" {
 		return nil
 	}
-	if v := k.find(getSignature); v != nil {
+	if v := k.findGet(); v != nil {
 		return v
 	}
 	return k.addVariant(getSignature, reply.String, func() []any { return []any{"get", k.name} })

@@ -11,6 +11,7 @@ import (
 // Reply is a value or redis.Nil. It never changes, so it is safe for concurrent use.
 type Reply struct {
 	Size    Size
+	text    string // value, if it is a string: a hit then follows one pointer less
 	value   any
 	kind    Kind
 	missing bool
@@ -23,7 +24,9 @@ func Take(cmd redis.Cmder, err error) (Reply, bool) {
 	if kind == None || err != nil && !missing {
 		return Reply{}, false
 	}
-	return Reply{Size: Measure(cmd), value: kinds[kind].value(cmd), kind: kind, missing: missing}, true
+	r := Reply{Size: Measure(cmd), value: kinds[kind].value(cmd), kind: kind, missing: missing}
+	r.text, _ = r.value.(string)
+	return r, true
 }
 
 // Answer gives cmd, which must be of the same kind, its own copy of the value.
@@ -42,7 +45,7 @@ func (r *Reply) Err() error {
 }
 
 // Text returns the value of a String reply, without a copy.
-func (r *Reply) Text() string { return r.value.(string) }
+func (r *Reply) Text() string { return r.text }
 
 // Element returns a String reply as it stands in the reply to MGET.
 func (r *Reply) Element() any {
