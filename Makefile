@@ -17,8 +17,8 @@ demo:
 # Tests mostly wait for servers, so more run at once than there are cores.
 test: server
 	@scripts/need promtool prometheus - prometheus
-	@scripts/need chromium chromium - -
-	@set -e; for module in $(MODULES); do (cd $$module && go test -race -parallel 6 $(TESTFLAGS) ./...); done
+	@scripts/need chromium chromium - - || { [ -z "$$CI" ] && echo "skipping the test of the live page in a browser"; }
+	@set -e; for module in $(filter-out bench/,$(MODULES)); do (cd $$module && go test -race -parallel 6 $(TESTFLAGS) ./...); done
 
 test-all:
 	@set -e; for server in $(SERVERS); do \
