@@ -1,0 +1,71 @@
+package hotkey
+
+import (
+	"context"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/internal/fresh"
+	"github.com/heatsink/heatsink/internal/reply"
+)
+
+// writtenKeys holds the keys that earlier commands of a pipeline write, whose
+// reads must go to the server. It goes by hash, since a key may get a record and
+// an entry at any moment, and makes its set only when a hot read asks.
+type writtenKeys struct {
+	unsorted []uint64
+	set      map[uint64]bool
+}
+
+func (w *writtenKeys) has(k *hotKey) bool {
+	if w == nil {
+		return false
+	}
+	if len(w.unsorted) > 0 && w.set == nil {
+		w.set = map[uint64]bool{}
+	}
+	for _, hash := range w.unsorted {
+		w.set[hash] = true
+	}
+	w.unsorted = w.unsorted[:0]
+	return w.set[k.hash]
+}
+
+func (p *pipelineRun) noteWrites(r *request) {
+	for i := range r.keys.Len() {
+		_, _, hash := p.hook.lookUp(r, i)
+		p.written.unsorted = append(p.written.unsorted, hash)
+	}
+}
+
+func (p *pipelineRun) answer(ctx context.Context, r *request) (partial *partialMGet, answered bool) {
+	h := p.hook
+	if r.spec == command.MGet {
+		if queuedFresh(r.cmd) {
+			return nil, false
+		}
+		if partial = h.splitMGet(ctx, r, &p.now, &p.written); partial == nil || partial.rest != nil {
+			return partial, false
+		}
+		r.cmd.SetErr(partial.merge(nil))
+		return nil, true
+	}
+	k := h.soleHotKey(r)
+	if k == nil || p.written.has(k) || queuedFresh(r.cmd) {
+		return nil, false
+	}
+	e, from, _, _ := h.tryEntry(k, h.variantOf(k, r), &p.now)
+	if e == nil {
+		return nil, false
+	}
+	h.countAnswer(k, e, from, &p.now)
+	r.cmd.SetErr(e.Value.Answer(r.cmd))
+	return nil, true
+}
+
+// queuedFresh reports whether cmd was queued under Fresh, or may have been.
+func queuedFresh(cmd redis.Cmder) bool {
+	ctx := reply.QueuedContext(cmd)
+	return ctx == nil || fresh.Is(ctx)
+}
