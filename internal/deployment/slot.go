@@ -3,7 +3,8 @@ package deployment
 import (
 	"crypto/rand"
 	"strconv"
-	"strings"
+
+	"github.com/heatsink/heatsink/internal/hashtag"
 )
 
 // SlotCount is the number of slots in a cluster.
@@ -11,23 +12,14 @@ const SlotCount = 16384
 
 // Slot returns the cluster slot of a key.
 func Slot(key string) int {
-	hashed, _ := hashedPart(key)
-	return int(crc16(0, hashed) % SlotCount)
-}
-
-func hashedPart(key string) (part string, tagged bool) {
-	_, rest, _ := strings.Cut(key, "{")
-	if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
-		return tag, true
-	}
-	return key, false
+	return int(crc16(0, hashtag.Of(key)) % SlotCount)
 }
 
 // Sibling returns an unused name in the same slot as key, so that one can be
 // renamed to the other. It starts with key, so the same ACL prefix covers it.
 func Sibling(key, purpose string) string {
 	stem := key + ":bigkeyscan-" + purpose + "-" + rand.Text()[:12] + "-"
-	if _, tagged := hashedPart(key); tagged {
+	if hashtag.Of(key) != key {
 		return stem + "0"
 	}
 	slot, state := Slot(key), crc16(0, stem)

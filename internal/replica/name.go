@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/heatsink/heatsink/internal/topology"
+	"github.com/heatsink/heatsink/internal/hashtag"
 )
 
 // marker starts the reserved suffix. Its number is the version of the format.
@@ -23,7 +23,7 @@ func suffix(r Read, protocol int) string {
 // copyName varies the shard with salt. It keeps the start of the key, so that
 // an ACL that allows the key's prefix allows its copies.
 func copyName(key, suffix string, salt int) string {
-	if _, end := topology.HashTag(key); end < len(key) {
+	if _, end := hashtag.Bounds(key); end < len(key) {
 		key = fmt.Sprintf("%s~%d%s", key[:end], salt, key[end:])
 	}
 	return fmt.Sprintf("%s%s:%d", key, suffix, salt)

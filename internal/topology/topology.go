@@ -6,12 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"weak"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/hashtag"
 )
 
 // Topology is safe for concurrent use.
@@ -193,22 +194,7 @@ func (t *Topology) Addr(node *redis.Client) string {
 	return node.Options().Addr
 }
 
-// HashTag returns the bounds of the part of key that picks its shard.
-func HashTag(key string) (start, end int) {
-	if open := strings.IndexByte(key, '{'); open >= 0 {
-		if length := strings.IndexByte(key[open+1:], '}'); length > 0 {
-			return open + 1, open + 1 + length
-		}
-	}
-	return 0, len(key)
-}
-
 // Together reports whether two keys are on the same shard, whatever the layout.
 func (t *Topology) Together(a, b string) bool {
-	if !t.Sharded() {
-		return true
-	}
-	aStart, aEnd := HashTag(a)
-	bStart, bEnd := HashTag(b)
-	return a[aStart:aEnd] == b[bStart:bEnd]
+	return !t.Sharded() || hashtag.Of(a) == hashtag.Of(b)
 }
