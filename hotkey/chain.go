@@ -37,17 +37,27 @@ func (h *Hook) modeOf(firstChain bool) int32 {
 	return counting
 }
 
+// process keeps little on the stack while a cold command is out. A new goroutine
+// would otherwise have to grow its stack once more, which costs ten times the rest.
 func (c *chain) process(ctx context.Context, cmd redis.Cmder) error {
 	if get, ok := cmd.(*redis.StringCmd); ok {
 		if key, ok := command.PlainGet(get.Args()); ok {
 			return c.get(ctx, get, key)
 		}
 	}
-	return c.dispatch(ctx, cmd)
+	h, r := c.hook, parse(cmd)
+	if h.mode.Load() == closed || !h.countCold(r) {
+		return c.dispatch(ctx, r)
+	}
+	err := c.next(ctx, cmd)
+	h.invalidateFor(r, false)
+	h.settle(r, fromRedis)
+	return err
 }
 
-func (c *chain) dispatch(ctx context.Context, cmd redis.Cmder) error {
-	h, r := c.hook, parse(cmd)
+// dispatch is the long way, which is right for every command.
+func (c *chain) dispatch(ctx context.Context, r *request) error {
+	h, cmd := c.hook, r.cmd
 	if r.spec == command.Ping && c.caughtProbe(ctx, cmd) {
 		return nil
 	}
@@ -56,28 +66,28 @@ func (c *chain) dispatch(ctx context.Context, cmd redis.Cmder) error {
 	case mode == closed:
 		return c.next(ctx, cmd)
 	case mode == serving && r.spec.Is(command.Repeatable) && r.keys.Len() > 0:
-		return c.read(ctx, &r)
-	case r.spec.Is(command.Stateful) && h.leavesState(&r) && c.first:
+		return c.read(ctx, r)
+	case r.spec.Is(command.Stateful) && h.leavesState(r) && c.first:
 		h.stopServing(connectionState)
 	}
 
 	var now moment
-	h.count(&r, &now)
+	h.count(r, &now)
 	if r.known && mode == counting {
 		h.probeSoon(ctx)
 	}
 	if r.hot != nil {
 		if mode == rehearsing {
-			defer h.rehearse(ctx, &r, &now)()
-		} else if mode == serving && !h.admit(&r) {
-			h.settle(&r, refused)
+			defer h.rehearse(ctx, r, &now)()
+		} else if mode == serving && !h.admit(r) {
+			h.settle(r, refused)
 			return ErrLimited
 		}
-		r.hot.blameRead(&r, notRepeatable, !c.first)
+		r.hot.blameRead(r, notRepeatable, !c.first)
 	}
-	err := c.send(ctx, &r)
-	h.invalidateFor(&r, false)
-	h.settle(&r, fromRedis)
+	err := c.send(ctx, r)
+	h.invalidateFor(r, false)
+	h.settle(r, fromRedis)
 	return err
 }
 

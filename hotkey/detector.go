@@ -80,11 +80,7 @@ func newDetector(cfg *Config, rules *ruleSet, owner hotKeyOwner) (*detector, err
 // find returns the key's record, if it has one, and its hash.
 func (d *detector) find(key string) (*record, uint64) {
 	hash := maphash.String(d.seed, key)
-	rec := d.index.first(hash)
-	for rec != nil && !rec.is(key, hash) {
-		rec = rec.next.Load()
-	}
-	return rec, hash
+	return d.index.find(key, hash), hash
 }
 
 // notice counts a request for a key without a record, and returns one if the

@@ -43,7 +43,7 @@ func (c *chain) get(ctx context.Context, cmd *redis.StringCmd, key string) error
 		err := c.next(ctx, cmd)
 		h.stats.requests[fromRedis].Add(1, 0)
 		if h.notable(reply.Size{Bytes: len(cmd.Val())}) {
-			h.weigh(new(parse(cmd)), fromRedis, new(moment))
+			h.weighCold(cmd)
 		}
 		return err
 	}
@@ -53,8 +53,18 @@ func (c *chain) get(ctx context.Context, cmd *redis.StringCmd, key string) error
 			return hit.Err()
 		}
 	}
-	return c.dispatch(ctx, cmd)
+	return c.dispatchGet(ctx, cmd)
 }
+
+// These two keep their requests out of get's frame.
+
+//go:noinline
+func (c *chain) dispatchGet(ctx context.Context, cmd redis.Cmder) error {
+	return c.dispatch(ctx, parse(cmd))
+}
+
+//go:noinline
+func (h *Hook) weighCold(cmd redis.Cmder) { h.weigh(parse(cmd), fromRedis, new(moment)) }
 
 // localGet returns nil unless a fresh entry answers. rec may be nil.
 func (h *Hook) localGet(ctx context.Context, rec *record) *reply.Reply {

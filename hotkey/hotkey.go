@@ -111,9 +111,3 @@ func (h *Hook) ruleChanged(k *hotKey, old *rule) {
 		k.invalidate(causeRules)
 	}
 }
-
-func (h *Hook) invalidateAll(why cause) {
-	for _, k := range h.detector.hotKeys() {
-		k.invalidate(why)
-	}
-}

@@ -21,13 +21,17 @@ func newRecordIndex(records int) recordIndex {
 
 func (x *recordIndex) position(hash uint64) uint64 { return hash & uint64(len(x.chains)-1) }
 
-// first returns the head of the chain for hash.
-func (x *recordIndex) first(hash uint64) *record {
+// find returns nil if the key has no record.
+func (x *recordIndex) find(key string, hash uint64) *record {
 	i := x.position(hash)
 	if x.occupied[i/64].Load()&(1<<(i%64)) == 0 {
 		return nil
 	}
-	return x.chains[i].Load()
+	rec := x.chains[i].Load()
+	for rec != nil && !rec.is(key, hash) {
+		rec = rec.next.Load()
+	}
+	return rec
 }
 
 func (x *recordIndex) link(rec *record) {

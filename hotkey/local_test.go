@@ -349,19 +349,3 @@ func TestCoolingFreesEntries(t *testing.T) {
 	r.await("the key has cooled", func() bool { return len(r.Hot()) == 0 && r.metric("local_bytes") == 0 })
 	assert.Zero(t, r.metric("tracking_links"))
 }
-
-func TestHitsAndColdCommandsDoNotAllocate(t *testing.T) {
-	r := staleRig(t)
-	assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = r.Get(bg, "k") }))
-
-	var cmds []redis.Cmder
-	for i := range 2002 {
-		key := "cold:" + strconv.Itoa(i)
-		cmds = append(cmds, redis.NewStringCmd(bg, "get", key), redis.NewStatusCmd(bg, "set", key, "v"))
-	}
-	c := &chain{hook: r.Hook, first: true, next: func(context.Context, redis.Cmder) error { return nil }}
-	assert.Zero(t, testing.AllocsPerRun(2000, func() {
-		_, _ = c.process(bg, cmds[0]), c.process(bg, cmds[1])
-		cmds = cmds[2:]
-	}))
-}

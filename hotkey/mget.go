@@ -21,7 +21,7 @@ type partialMGet struct {
 // splitMGet answers what it can of an MGET from the entries for GET, but for the
 // keys in skip, which may be nil. It returns nil if that is nothing.
 func (h *Hook) splitMGet(ctx context.Context, r *request, now *moment, skip *writtenKeys) *partialMGet {
-	if !h.detector.prefetchKeys(r) || !h.detector.rules.Load().local || !reply.HoldsElements(r.cmd) {
+	if !h.detector.rules.Load().local || !reply.HoldsElements(r.cmd) {
 		return nil
 	}
 	var p *partialMGet

@@ -87,22 +87,30 @@ func (c *nodeChain) process(ctx context.Context, cmd redis.Cmder) error {
 	if r.keys.Len() > 0 {
 		c.commands.Add(1, 0)
 	}
-	m, counted := ctx.Value(markKey{h}).(*mark)
-	if counted && m.request.cmd == cmd {
-		c.claimOwn()
-	}
-	if counted && c == c.own.Load() && m.rewritten(&r, true) {
-		h.stopServing(nodeHookRewrites)
-	}
-	if counted = counted || c == c.own.Load(); !counted {
-		h.count(&r, new(moment))
+	counted := c.countedBefore(ctx, r)
+	if !counted {
+		h.count(r, new(moment))
 	}
 	err := c.next(ctx, cmd)
 	if !counted {
-		h.settle(&r, fromRedis)
+		h.settle(r, fromRedis)
 	}
-	h.invalidateFor(&r, false)
+	h.invalidateFor(r, false)
 	return err
+}
+
+// countedBefore reports whether to take it that the command has come through the
+// Hook. One with a mark also shows what other hooks on the node do.
+func (c *nodeChain) countedBefore(ctx context.Context, r *request) bool {
+	m, marked := ctx.Value(markKey{c.hook}).(*mark)
+	if marked && m.request.cmd == r.cmd {
+		c.claimOwn()
+	}
+	own := c == c.own.Load()
+	if marked && own && m.rewritten(r, true) {
+		c.hook.stopServing(nodeHookRewrites)
+	}
+	return marked || own
 }
 
 // claimOwn is for a chain that turns out to be the node client's own. If that
@@ -140,10 +148,8 @@ func (n *nodeHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Pro
 		m, counted := ctx.Value(markKey{h}).(*mark)
 		run := pipelineRun{hook: h, mode: counting}
 		if !counted {
-			for _, cmd := range cmds {
-				run.step(ctx, cmd)
-			}
-		} else if m.request.cmd != nil && slices.Contains(cmds, m.request.cmd) && m.rewritten(new(parse(m.request.cmd)), false) {
+			run.plan(ctx, cmds)
+		} else if m.request.cmd != nil && slices.Contains(cmds, m.request.cmd) && m.rewritten(parse(m.request.cmd), false) {
 			h.stopServing(nodeHookRewrites)
 		}
 		err := next(ctx, cmds)

@@ -151,16 +151,26 @@ func TestAFillThatReadTheOldValueLosesToAWrite(t *testing.T) {
 
 func TestAKeyThatIsCachedWhileAWriteIsOnItsWay(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, cacheAll(), noTracking...)
-	r.setOutside("k", "old")
-	slow := r.wire.holdRequest(t, "set")
-	written := make(chan error)
-	go func() { written <- r.rdb.Set(bg, "k", "new", 0).Err() }()
-	<-slow.caught
-	r.cached("k")
-	slow.release()
-	require.NoError(t, <-written)
-	assert.Equal(t, "new", r.get("k"))
+	r := staleRig(t)
+	for key, write := range map[string]func(key string){
+		"alone":   func(key string) { r.rdb.Set(bg, key, "mine", 0) },
+		"of many": func(key string) { r.rdb.MSet(bg, "cold", 1, key, "mine") },
+		"pipeline": func(key string) {
+			_, _ = r.rdb.Pipelined(bg, func(p redis.Pipeliner) error { return p.Set(bg, key, "mine", 0).Err() })
+		},
+	} {
+		r.setOutside(key, "old")
+		held, written := r.wire.holdRequest(t, "mine"), make(chan struct{})
+		go func() {
+			defer close(written)
+			write(key)
+		}()
+		<-held.caught
+		r.cached(key)
+		held.release()
+		<-written
+		assert.Equal(t, "mine", r.get(key))
+	}
 }
 
 func TestNoStaleReadOfOwnWritesIn100000(t *testing.T) {

@@ -30,7 +30,8 @@ type pipelineRun struct {
 	local   bool
 	written writtenKeys
 
-	known, writes     bool
+	known             []redis.Cmder // sent, and with a record
+	writes            bool
 	selected, inMulti bool
 	sample            request // the first with a record, for node hooks to check
 	sentKeys          int
@@ -44,21 +45,11 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 		return c.next(ctx, cmds)
 	}
 	run.local = run.mode != counting && h.detector.rules.Load().local && servable(ctx)
-	h.detector.prefetchPipeline(cmds)
-	sent, changed := cmds, false
-	for i, cmd := range cmds {
-		out := run.step(ctx, cmd)
-		if out != cmd && !changed {
-			sent, changed = slices.Clip(cmds[:i]), true
-		}
-		if changed && out != nil {
-			sent = append(sent, out)
-		}
-	}
+	sent, changed := run.plan(ctx, cmds)
 	if c.pooled && (run.selected || run.inMulti) {
 		h.stopServing(connectionState)
 	}
-	if run.known && h.modeOf(c.pooled) == counting {
+	if run.sample.known && h.modeOf(c.pooled) == counting {
 		h.probeSoon(ctx)
 	}
 
@@ -80,22 +71,42 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 	return err
 }
 
+// plan counts the commands, answers those that it can, and returns what to send.
+func (p *pipelineRun) plan(ctx context.Context, cmds []redis.Cmder) (sent []redis.Cmder, changed bool) {
+	var batch coldBatch
+	for i := 0; i < len(cmds); i++ {
+		cold := cmds[i:][:p.countColdRun(&batch, cmds[i:])]
+		if changed {
+			sent = append(sent, cold...)
+		}
+		if i += len(cold); i == len(cmds) {
+			break
+		}
+		if p.writes {
+			p.written.earlier = cmds[:i]
+		}
+		out := p.step(ctx, cmds[i])
+		if out != cmds[i] && !changed {
+			sent, changed = slices.Clip(cmds[:i]), true
+		}
+		if changed && out != nil {
+			sent = append(sent, out)
+		}
+	}
+	if !changed {
+		return cmds, false
+	}
+	return sent, true
+}
+
 // step returns what to send in place of cmd: itself, another, or nil if cmd has
 // its answer.
 func (p *pipelineRun) step(ctx context.Context, cmd redis.Cmder) redis.Cmder {
-	h := p.hook
-	if key, ok := command.PlainGet(cmd.Args()); ok {
-		if rec, hash := h.detector.find(key); rec == nil { // the short way, as in chain.get
-			h.countKey(key, nil, hash, traffic{reads: 1}, &p.now)
-			p.sentKeys++
-			return cmd
-		}
-	}
-	r := parse(cmd)
-	p.noteFence(&r)
+	h, r := p.hook, parse(cmd)
+	p.noteFence(r)
 	p.writes = p.writes || r.spec.Is(command.Write|command.Fence)
 	if p.local && p.mode == serving && r.spec.Is(command.Repeatable) && r.keys.Len() > 0 {
-		if partial, answered := p.answer(ctx, &r); answered {
+		if partial, answered := p.answer(ctx, r); answered {
 			return nil
 		} else if partial != nil {
 			p.partials = append(p.partials, partial)
@@ -103,25 +114,25 @@ func (p *pipelineRun) step(ctx context.Context, cmd redis.Cmder) redis.Cmder {
 		}
 	}
 
-	h.count(&r, &p.now)
-	if r.known && !p.known {
-		p.known, p.sample = true, r
-	}
-	if p.local && r.spec.Is(command.Write) {
-		p.noteWrites(&r)
+	h.count(r, &p.now)
+	if r.known && !p.sample.known {
+		p.sample = *r
 	}
 	switch {
 	case r.hot == nil:
 	case p.mode == rehearsing && p.local:
-		h.rehearseLocal(&r, &p.now)
-	case p.mode == serving && !h.admit(&r):
+		h.rehearseLocal(r, &p.now)
+	case p.mode == serving && !h.admit(r):
 		r.cmd.SetErr(ErrLimited)
-		h.settle(&r, refused)
+		h.settle(r, refused)
 		return nil
 	case !p.local || r.hot.rule.Load().MaxStale == 0 || !r.spec.Is(command.Repeatable):
-		r.hot.blameRead(&r, pipelined, p.mode == counting)
+		r.hot.blameRead(r, pipelined, p.mode == counting)
 	}
 	p.sentKeys += r.counted()
+	if r.known {
+		p.known = append(p.known, r.cmd)
+	}
 	return r.cmd
 }
 
@@ -140,33 +151,23 @@ func (p *pipelineRun) noteFence(r *request) {
 	}
 }
 
-func (h *Hook) invalidateForAll(cmds []redis.Cmder) {
-	if !h.everStale.Load() {
-		return
-	}
-	afterMulti := false
-	for _, cmd := range cmds {
-		r := parse(cmd)
-		afterMulti = afterMulti || r.spec == command.Multi
-		h.invalidateFor(&r, afterMulti)
-	}
-}
-
 // finish invalidates and settles for all that was sent, at little cost for cold reads.
 func (p *pipelineRun) finish(sent []redis.Cmder) {
-	h := p.hook
-	if p.writes {
-		h.invalidateForAll(sent)
-	}
+	h, afterMulti := p.hook, false
 	h.stats.requests[fromRedis].Add(p.sentKeys, 0)
 	var now moment
 	for _, cmd := range sent {
-		if !p.known && !p.writes && !h.notable(reply.Measure(cmd)) {
+		known := len(p.known) > 0 && p.known[0] == cmd
+		if known {
+			p.known = p.known[1:]
+		} else if !p.writes && !h.notable(reply.Measure(cmd)) {
 			continue
 		}
-		if r := parse(cmd); r.counted() > 0 {
-			r.known = p.known
-			h.weigh(&r, fromRedis, &now)
+		r := parse(cmd)
+		afterMulti = afterMulti || r.spec == command.Multi
+		h.invalidateFor(r, afterMulti)
+		if r.known = known; r.counted() > 0 {
+			h.weigh(r, fromRedis, &now)
 		}
 	}
 }

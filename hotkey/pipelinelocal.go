@@ -10,33 +10,30 @@ import (
 	"github.com/heatsink/heatsink/internal/reply"
 )
 
-// writtenKeys holds the keys that earlier commands of a pipeline write, whose
-// reads must go to the server. It goes by hash, since a key may get a record and
+// writtenKeys finds the keys that earlier commands of a pipeline write, whose
+// reads must go to the server. It goes by name, since a key may get a record and
 // an entry at any moment, and makes its set only when a hot read asks.
 type writtenKeys struct {
-	unsorted []uint64
-	set      map[uint64]bool
+	earlier []redis.Cmder
+	seen    int // how many of them are in the set
+	set     map[string]bool
 }
 
 func (w *writtenKeys) has(k *hotKey) bool {
-	if w == nil {
+	if w == nil || len(w.earlier) == 0 {
 		return false
 	}
-	if len(w.unsorted) > 0 && w.set == nil {
-		w.set = map[uint64]bool{}
+	if w.set == nil {
+		w.set = map[string]bool{}
 	}
-	for _, hash := range w.unsorted {
-		w.set[hash] = true
+	for ; w.seen < len(w.earlier); w.seen++ {
+		if r := parse(w.earlier[w.seen]); r.spec.Is(command.Write) {
+			for i := range r.keys.Len() {
+				w.set[r.key(i)] = true
+			}
+		}
 	}
-	w.unsorted = w.unsorted[:0]
-	return w.set[k.hash]
-}
-
-func (p *pipelineRun) noteWrites(r *request) {
-	for i := range r.keys.Len() {
-		_, _, hash := p.hook.lookUp(r, i)
-		p.written.unsorted = append(p.written.unsorted, hash)
-	}
+	return w.set[k.name]
 }
 
 func (p *pipelineRun) answer(ctx context.Context, r *request) (partial *partialMGet, answered bool) {

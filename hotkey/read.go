@@ -39,8 +39,7 @@ func (c *chain) readRest(ctx context.Context, p *partialMGet, now *moment) error
 	if p.rest == nil {
 		return nil
 	}
-	r := parse(p.rest)
-	return c.readRemote(ctx, &r, nil, now)
+	return c.readRemote(ctx, parse(p.rest), nil, now)
 }
 
 // soleHotKey returns the key of a single-key request, if it is hot.
@@ -105,7 +104,7 @@ func (c *chain) sharedFetch(kind reply.Kind, args []any, v *variant) sharedread.
 	return func(deadline time.Time) (result fetched, ok bool) {
 		_ = c.hook.runOwn(deadline, func(ctx context.Context) (err error) {
 			r := parse(kind.NewCmd(ctx, slices.Clone(args)...))
-			result.from, err = c.fetch(ctx, &r, v)
+			result.from, err = c.fetch(ctx, r, v)
 			result.reply, ok = reply.Take(r.cmd, err)
 			return err
 		})

@@ -41,8 +41,6 @@ var (
 	Ping   = specs["ping"]
 )
 
-var set = specs["set"]
-
 var unknown = &Spec{Flags: Unknown | Write | Fence, locate: rest(1, 1, 0)}
 
 // Is reports whether the command has any of the flags.
@@ -59,36 +57,4 @@ func PlainGet(args []any) (key string, ok bool) {
 	name, _ := args[0].(string)
 	key, ok = args[1].(string)
 	return key, ok && name == "get"
-}
-
-// Lookup returns the Spec for a command's arguments, name first. It never
-// returns nil and does not allocate.
-func Lookup(args []any) *Spec {
-	if len(args) == 0 {
-		return unknown
-	}
-	name := Text(args[0])
-	switch name {
-	case "get":
-		return Get
-	case "set":
-		return set
-	}
-	if spec := specs[name]; spec != nil {
-		return spec
-	}
-	var lower [24]byte
-	if len(name) > len(lower) {
-		return unknown
-	}
-	for i, c := range []byte(name) {
-		if 'A' <= c && c <= 'Z' {
-			c += 'a' - 'A'
-		}
-		lower[i] = c
-	}
-	if spec := specs[string(lower[:len(name)])]; spec != nil {
-		return spec
-	}
-	return unknown
 }

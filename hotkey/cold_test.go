@@ -1,0 +1,119 @@
+package hotkey
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/internal/clock"
+)
+
+func TestHitsAndColdCommandsDoNotAllocate(t *testing.T) {
+	r := staleRig(t)
+	assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = r.Get(bg, "k") }))
+
+	var cmds []redis.Cmder
+	for i := range 2002 {
+		key := "cold:" + strconv.Itoa(i)
+		cmds = append(cmds, redis.NewStringCmd(bg, "get", key), redis.NewStatusCmd(bg, "set", key, "v"))
+	}
+	c := &chain{hook: r.Hook, first: true, next: func(context.Context, redis.Cmder) error { return nil }}
+	assert.Zero(t, testing.AllocsPerRun(2000, func() {
+		_, _ = c.process(bg, cmds[0]), c.process(bg, cmds[1])
+		cmds = cmds[2:]
+	}))
+}
+
+func TestEveryShortWayCountsItsKeys(t *testing.T) {
+	t.Parallel()
+	// A key's window starts with its sixth request, and sixty make it hot.
+	const requests, unseen = 100, 5
+	r := newRig(t, Config{Threshold: 1, Window: time.Minute})
+	times := func(do func(key string)) func(string) {
+		return func(key string) {
+			for range requests {
+				do(key)
+			}
+		}
+	}
+	piped := func(queue func(redis.Pipeliner, string)) func(string) {
+		return func(key string) {
+			pipe := r.rdb.Pipeline()
+			times(func(key string) { queue(pipe, key) })(key)
+			_, _ = pipe.Exec(bg)
+		}
+	}
+	serial := 0
+	among := func(key string, others int) (keys []string) {
+		for range others {
+			serial++
+			keys = append(keys, "other:"+strconv.Itoa(serial))
+		}
+		return append(keys, key)
+	}
+	for key, send := range map[string]func(key string){
+		"GET":            times(func(key string) { r.rdb.Get(bg, key) }),
+		"Do":             times(func(key string) { r.rdb.Do(bg, "HGet", key, "f") }),
+		"write":          times(func(key string) { r.rdb.Incr(bg, key) }),
+		"MGET":           times(func(key string) { r.rdb.MGet(bg, among(key, 3)...) }),
+		"write of many":  times(func(key string) { r.rdb.Del(bg, among(key, 40)...) }),
+		"pipeline":       piped(func(p redis.Pipeliner, key string) { p.Get(bg, key) }),
+		"write in turns": piped(func(p redis.Pipeliner, key string) { p.Get(bg, among(key, 1)[0]); p.Incr(bg, key) }),
+	} {
+		send(key)
+		k := r.hotKey(key)
+		require.NotNil(t, k, key)
+		read := k.read(clock.Now())
+		counted := []uint32{read.reads, read.writes}
+		if strings.HasPrefix(key, "write") {
+			slices.Reverse(counted)
+		}
+		// The sketch may be halved meanwhile.
+		assert.InDelta(t, requests-unseen, counted[0], 4, key)
+		assert.Zero(t, counted[1], key)
+	}
+}
+
+func TestAPipelineCountsTheBytesOfItsFrequentKeys(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{Window: time.Minute})
+	r.setOutside("k", "12345")
+	r.heat("k")
+	pipe := r.rdb.Pipeline()
+	for _, key := range []string{"a", "k", "b", "c", "k", "d"} {
+		pipe.Get(bg, key)
+	}
+	_, _ = pipe.Exec(bg)
+	assert.EqualValues(t, 10, r.hotKey("k").read(clock.Now()).bytes)
+}
+
+// lateKey is a key that calls the test when its name is first needed.
+type lateKey struct{ named func() }
+
+func (k *lateKey) MarshalBinary() ([]byte, error) {
+	if named := k.named; named != nil {
+		k.named = nil
+		named()
+	}
+	return []byte("other"), nil
+}
+
+func TestAPipelineSeesItsWriteToAKeyThatWasColdThen(t *testing.T) {
+	t.Parallel()
+	r := staleRig(t)
+	r.setOutside("late", "old")
+	pipe := r.rdb.Pipeline()
+	pipe.Set(bg, "late", "mine", 0)
+	pipe.Do(bg, "exists", &lateKey{func() { r.cached("late") }})
+	read := pipe.Get(bg, "late")
+	_, err := pipe.Exec(bg)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"mine", "mine"}, []string{read.Val(), r.get("late")})
+}
