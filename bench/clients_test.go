@@ -99,3 +99,16 @@ func pace(rate int, d time.Duration, op func(i int)) (done int) {
 	}
 	return done
 }
+
+func pipelined(rdb redis.Cmdable, keys []string, queue func(pipe redis.Pipeliner, key string)) error {
+	pipe := rdb.Pipeline()
+	for _, key := range keys {
+		queue(pipe, key)
+	}
+	_, err := pipe.Exec(ctx)
+	return err
+}
+
+func queueGet(pipe redis.Pipeliner, key string) { pipe.Get(ctx, key) }
+
+func pipelinedGets(rdb redis.Cmdable, keys []string) error { return pipelined(rdb, keys, queueGet) }

@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"math"
 	"net"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
@@ -93,6 +90,11 @@ func BenchmarkColdHookAlone(b *testing.B) {
 }
 
 // BenchmarkCold runs commands on keys that are not hot against real servers.
+//
+// Turns are short: a round trip takes twice as long while the kernel keeps client
+// and server on different cores, which changes every few milliseconds. Each turn
+// is on a new goroutine, so a turn of one command includes growing its stack, as
+// in a server that starts one for each request. The control has no hook at all.
 func BenchmarkCold(b *testing.B) {
 	keys := names("item:", 200_000)
 	server, cluster := redistest.Start(b), redistest.StartCluster(b, 3, 0)
@@ -102,9 +104,16 @@ func BenchmarkCold(b *testing.B) {
 	span := func(i, n int) []string { return keys[i*n%len(keys):][:n] }
 	type op func(rdb redis.UniversalClient, i int) error
 	get := func(rdb redis.UniversalClient, i int) error { return rdb.Get(ctx, keys[i%len(keys)]).Err() }
-	pipeline := func(n int) op {
-		return func(rdb redis.UniversalClient, i int) error { return pipelinedGets(rdb, span(i, n)) }
+	set := func(rdb redis.UniversalClient, i int) error { return rdb.Set(ctx, keys[i%len(keys)], value, 0).Err() }
+	do := func(rdb redis.UniversalClient, i int) error { return rdb.Do(ctx, "GET", keys[i%len(keys)]).Err() }
+	mget := func(n int) op {
+		return func(rdb redis.UniversalClient, i int) error { return rdb.MGet(ctx, span(i, n)...).Err() }
 	}
+	pipeline := func(n int, queue func(redis.Pipeliner, string)) op {
+		return func(rdb redis.UniversalClient, i int) error { return pipelined(rdb, span(i, n), queue) }
+	}
+	queueSet := func(pipe redis.Pipeliner, key string) { pipe.Set(ctx, key, value, 0) }
+	queueExists := func(pipe redis.Pipeliner, key string) { pipe.Exists(ctx, key) }
 	single := func(b *testing.B) redis.UniversalClient { return server.Client(b) }
 	clustered := func(b *testing.B) redis.UniversalClient { return cluster.Client(b) }
 	ring := func(b *testing.B) redis.UniversalClient { return ringOn(b, server) }
@@ -115,19 +124,32 @@ func BenchmarkCold(b *testing.B) {
 		client func(*testing.B) redis.UniversalClient
 		op     op
 	}{
-		{"GET", 100, single, get},
-		{"SET", 100, single, func(rdb redis.UniversalClient, i int) error { return rdb.Set(ctx, keys[i%len(keys)], value, 0).Err() }},
-		{"Do", 100, single, func(rdb redis.UniversalClient, i int) error { return rdb.Do(ctx, "GET", keys[i%len(keys)]).Err() }},
-		{"MGET-10", 100, single, func(rdb redis.UniversalClient, i int) error { return rdb.MGet(ctx, span(i, 10)...).Err() }},
-		{"pipeline-10", 50, single, pipeline(10)},
-		{"pipeline-1000", 2, single, pipeline(1000)},
-		{"cluster-GET", 100, clustered, get},
-		{"cluster-pipeline-1000", 2, clustered, pipeline(1000)},
-		{"ring-GET", 100, ring, get},
+		{"control", 10, single, get},
+		{"GET", 10, single, get},
+		{"SET", 10, single, set},
+		{"Do", 10, single, do},
+		{"MGET-10", 10, single, mget(10)},
+		{"MGET-100", 5, single, mget(100)},
+		{"MGET-1000", 1, single, mget(1000)},
+		{"cluster-GET", 10, clustered, get},
+		{"cluster-SET", 10, clustered, set},
+		{"ring-GET", 10, ring, get},
+		{"new-goroutine-GET", 1, single, get},
+		{"new-goroutine-SET", 1, single, set},
+		{"new-goroutine-Do", 1, single, do},
+		{"new-goroutine-MGET-10", 1, single, mget(10)},
+		{"new-goroutine-cluster-GET", 1, clustered, get},
+		{"pipeline-10", 5, single, pipeline(10, queueGet)},
+		{"pipeline-1000", 1, single, pipeline(1000, queueGet)},
+		{"pipeline-1000-SET", 1, single, pipeline(1000, queueSet)},
+		{"pipeline-1000-EXISTS", 1, single, pipeline(1000, queueExists)},
+		{"cluster-pipeline-1000", 1, clustered, pipeline(1000, queueGet)},
 	} {
 		b.Run(work.name, func(b *testing.B) {
 			rdb, plain := work.client(b), work.client(b)
-			serving(b, rdb, cacheItems)
+			if work.name != "control" {
+				serving(b, rdb, cacheItems)
+			}
 			// Apart in the key space, so that neither warms the server's memory for the other.
 			compare(b, work.n,
 				repeat(b, "heatsink", 1, func(i int) error { return work.op(rdb, i) }),
@@ -144,73 +166,5 @@ func load(b *testing.B, admin redis.Cmdable, keys []string) {
 		}
 		_, err := pipe.Exec(ctx)
 		require.NoError(b, err)
-	}
-}
-
-// liveHeap collects until nothing more goes, since closed clients take finalizers to free.
-func liveHeap() float64 {
-	var stats runtime.MemStats
-	for last := uint64(math.MaxUint64); ; last = stats.HeapAlloc {
-		for range 3 {
-			runtime.GC()
-			time.Sleep(20 * time.Millisecond)
-		}
-		if runtime.ReadMemStats(&stats); stats.HeapAlloc+50<<10 > last {
-			return float64(stats.HeapAlloc) / (1 << 20)
-		}
-	}
-}
-
-// BenchmarkMemory reports the hook's heap after ten million cold 64-byte keys,
-// among which 4,096 are hot.
-func BenchmarkMemory(b *testing.B) {
-	const hotKeys, coldKeys = 4096, 10_000_000
-	for b.Loop() {
-		rdb := instantClient(b)
-		require.NoError(b, rdb.Get(ctx, "connect").Err())
-		before := liveHeap()
-		// The threshold is what one goroutine can reach on so many keys.
-		hk := serving(b, rdb, hotkey.Config{Threshold: 25})
-		for i := range coldKeys {
-			rdb.Get(ctx, fmt.Sprintf("cold:%059d", i))
-			if i%2 == 0 {
-				rdb.Get(ctx, fmt.Sprintf("hot:%060d", i/2%hotKeys))
-			}
-		}
-		require.Len(b, hk.Hot(), hotKeys)
-		for _, k := range hk.Hot() { // or they would cool during the measurement
-			require.NoError(b, hk.Pin(k.Name, time.Hour))
-		}
-		grown := liveHeap() - before
-		require.Positive(b, grown, "an earlier benchmark's memory was still live")
-		b.ReportMetric(grown, "MiB")
-	}
-}
-
-// BenchmarkMemoryWithCache reports the heap for 4,096 cached 64-byte keys, less
-// what their entries are charged to CacheBytes.
-func BenchmarkMemoryWithCache(b *testing.B) {
-	const hotKeys = 4096
-	server := redistest.Start(b)
-	for b.Loop() {
-		rdb := server.Client(b)
-		require.ErrorIs(b, pipelinedGets(rdb, []string{"connect"}), redis.Nil)
-		before := liveHeap()
-		hk := serving(b, rdb, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: time.Hour}}})
-		for i := range 2 * hotKeys {
-			key := fmt.Sprintf("hot:%060d", i%hotKeys)
-			require.NoError(b, hk.Pin(key, time.Hour))
-			rdb.Get(ctx, key)
-		}
-		heap, registry := liveHeap()-before, prometheus.NewRegistry()
-		registry.MustRegister(hk.Collector())
-		families, err := registry.Gather()
-		require.NoError(b, err)
-		for _, family := range families {
-			if family.GetName() == "hotkey_local_bytes" {
-				b.ReportMetric(heap-family.GetMetric()[0].GetGauge().GetValue()/(1<<20), "MiB")
-			}
-		}
-		require.NoError(b, hk.Close())
 	}
 }

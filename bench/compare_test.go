@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -22,17 +23,15 @@ func median(values []float64) float64 {
 	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 
-// compare times Heatsink and its peers in alternating rounds of n operations,
-// so that all meet the same noise. It reports each one's median time for an
+// compare times Heatsink and its peers in rounds of n operations each, in random
+// order, so that all meet the same noise. It reports each one's median time for an
 // operation, and as "x-peer" the median of the rounds' ratios: above 1,
 // Heatsink is faster. It returns the times, Heatsink's first.
 func compare(b *testing.B, n int, ours contender, peers ...contender) []float64 {
 	all := append([]contender{ours}, peers...)
 	times := make([][]float64, len(all))
 	round := func() {
-		first := len(times[0])
-		for turn := range all {
-			i := (first + turn) % len(all)
+		for _, i := range rand.Perm(len(all)) {
 			start := time.Now()
 			all[i].run(n)
 			times[i] = append(times[i], float64(time.Since(start))/float64(n))

@@ -80,15 +80,6 @@ func hundredRules() hotkey.Config {
 	return cfg
 }
 
-func pipelinedGets(rdb redis.Cmdable, keys []string) error {
-	pipe := rdb.Pipeline()
-	for _, key := range keys {
-		pipe.Get(ctx, key)
-	}
-	_, err := pipe.Exec(ctx)
-	return err
-}
-
 // BenchmarkHitShapes holds other cached reads against go-redis's built-in cache.
 func BenchmarkHitShapes(b *testing.B) {
 	server := redistest.Start(b)
