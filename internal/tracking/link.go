@@ -1,21 +1,24 @@
 package tracking
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"math/rand/v2"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/wire"
 )
 
 const (
 	heartbeat  = 500 * time.Millisecond
 	maxSilence = 3 * heartbeat
+
+	// A link asks only for TTLs, and watches keys of at most 1 KiB.
+	maxMessageBytes = 8 << 20
 
 	firstRetry   = 25 * time.Millisecond
 	lastRetry    = time.Second
@@ -104,7 +107,7 @@ func (l *link) connect(ctx context.Context) error {
 	l.hangUp, l.remote = hangUp, conn.RemoteAddr().String()
 	l.tracker.mu.Unlock()
 
-	r := bufio.NewReader(conn)
+	r := wire.NewReader(conn, maxMessageBytes)
 	if err = handshake(conn, r, opts, user, password); err == nil {
 		l.enter(Up, nil)
 		writer.Go(func() { hangUp(l.write(ctx, conn)) })
@@ -146,7 +149,7 @@ func (l *link) reset(state State) {
 func (l *link) register(w *Watch) {
 	w.pending = &registration{watch: w, done: make(chan struct{})}
 	l.awaiting = append(l.awaiting, w.pending)
-	l.unsent = appendCommand(l.unsent, "PTTL", w.Key)
+	l.unsent = wire.AppendCommand(l.unsent, "PTTL", w.Key)
 	signal(l.wake)
 }
 
@@ -174,7 +177,7 @@ func (l *link) write(ctx context.Context, conn net.Conn) error {
 		}
 		l.tracker.mu.Lock()
 		if ping {
-			l.awaiting, l.unsent = append(l.awaiting, nil), appendCommand(l.unsent, "PING")
+			l.awaiting, l.unsent = append(l.awaiting, nil), wire.AppendCommand(l.unsent, "PING")
 		}
 		unsent := l.unsent
 		l.unsent = nil
@@ -185,44 +188,44 @@ func (l *link) write(ctx context.Context, conn net.Conn) error {
 	}
 }
 
-func (l *link) read(conn net.Conn, r *bufio.Reader) error {
+func (l *link) read(conn net.Conn, r *wire.Reader) error {
 	for {
 		if err := conn.SetReadDeadline(time.Now().Add(maxSilence)); err != nil {
 			return err
 		}
-		m, err := readMessage(r)
-		switch {
+		var m wire.Reply
+		switch err := r.Read(&m); {
 		case err != nil:
 			return err
-		case m.kind == '>':
-			l.pushed(m.items)
+		case m.Kind == '>':
+			l.pushed(m.Items)
 		case !l.answered(m):
 			return errors.New("the server sent a reply to no command")
-		case m.failed() && strings.HasPrefix(m.text, "MOVED "):
+		case wire.HasCode(m.Err(), "MOVED"):
 			l.tracker.events.Moved()
 		}
 	}
 }
 
-func (l *link) pushed(push []message) {
-	if len(push) != 2 || push[0].text != "invalidate" {
+func (l *link) pushed(push []wire.Reply) {
+	if len(push) != 2 || push[0].Text != "invalidate" {
 		return
 	}
 	l.tracker.mu.Lock()
 	defer l.tracker.mu.Unlock()
-	if flushed := push[1].kind == '_'; flushed {
+	if flushed := push[1].Null(); flushed {
 		for _, w := range l.watches {
 			w.fire()
 		}
 	}
-	for _, key := range push[1].items {
-		if w := l.watches[key.text]; w != nil {
+	for _, key := range push[1].Items {
+		if w := l.watches[key.Text]; w != nil {
 			w.fire()
 		}
 	}
 }
 
-func (l *link) answered(m message) bool {
+func (l *link) answered(m wire.Reply) bool {
 	l.tracker.mu.Lock()
 	defer l.tracker.mu.Unlock()
 	if len(l.awaiting) == 0 {
@@ -234,7 +237,7 @@ func (l *link) answered(m message) bool {
 		return true
 	}
 	if w := r.watch; w.pending == r {
-		w.pending, w.armed = nil, !m.failed()
+		w.pending, w.armed = nil, m.Err() == nil
 		if w.armed {
 			w.Listener.Armed()
 		}
