@@ -36,7 +36,7 @@ func TestASentinelsAddressThatLeadsElsewhereIsRefused(t *testing.T) {
 	fill(t, ours, "set", "big", 400)
 	var target atomic.Value
 	target.Store(watched.Addr)
-	host, port, err := net.SplitHostPort(startRelay(t, func() string { return target.Load().(string) }, func(line string) string { return line }))
+	host, port, err := net.SplitHostPort(redistest.StartRewriter(t, func() string { return target.Load().(string) }, func(line string) string { return line }))
 	require.NoError(t, err)
 	admin := redistest.Closing(t, redis.NewSentinelClient(&redis.Options{Addr: sentinel.Addr}))
 	require.NoError(t, admin.Monitor(t.Context(), "main", host, port, "1").Err())

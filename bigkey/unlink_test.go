@@ -311,7 +311,7 @@ func TestUnlinkStopsAtABacklogThatDoesNotDrain(t *testing.T) {
 	}
 	before := n.digest(t)
 	var stuck atomic.Bool
-	addr := startRelay(t, func() string { return n.Addr }, func(line string) string {
+	addr := redistest.StartRewriter(t, func() string { return n.Addr }, func(line string) string {
 		if stuck.Load() {
 			return strings.Replace(line, "lazyfree_pending_objects:0", "lazyfree_pending_objects:7", 1)
 		}

@@ -48,7 +48,7 @@ func StartCluster(tb testing.TB, primaries, replicas int, args ...string) *Clust
 	for i, replica := range clients[primaries:] {
 		id := clients[i].ClusterMyID(ctx).Val()
 		Await(tb, "the replica knows its primary", func() bool { return replica.ClusterReplicate(ctx, id).Err() == nil })
-		awaitSynced(tb, replica)
+		AwaitCaughtUp(tb, clients[i], replica)
 		// CLUSTER SLOTS hides a replica whose offset is still zero.
 		require.NoError(tb, clients[i].FlushAll(ctx).Err())
 	}
@@ -62,26 +62,6 @@ func StartCluster(tb testing.TB, primaries, replicas int, args ...string) *Clust
 		})
 	}
 	return &Cluster{Primaries: nodes[:primaries:primaries], Replicas: nodes[primaries:], admins: admins}
-}
-
-// AwaitCaughtUp waits until the replica has all that the primary has now.
-func AwaitCaughtUp(tb testing.TB, primary, replica *redis.Client) {
-	tb.Helper()
-	replication := func(rdb *redis.Client, field string) string {
-		return rdb.InfoMap(tb.Context(), "replication").Item("Replication", field)
-	}
-	Await(tb, "the replica has caught up", func() bool {
-		return replication(replica, "master_link_status") == "up" &&
-			replication(replica, "master_replid") == replication(primary, "master_replid") &&
-			replication(replica, "master_repl_offset") == replication(primary, "master_repl_offset")
-	})
-}
-
-func awaitSynced(tb testing.TB, replica *redis.Client) {
-	tb.Helper()
-	Await(tb, "the replica has synced", func() bool {
-		return strings.Contains(replica.Info(tb.Context(), "replication").Val(), "master_link_status:up")
-	})
 }
 
 // Addrs returns the addresses of all nodes.

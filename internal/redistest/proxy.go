@@ -1,112 +1,84 @@
 package redistest
 
 import (
-	"net"
+	"bufio"
+	"bytes"
+	"io"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/stretchr/testify/require"
 )
 
-// Proxy is a TCP link to a server that a test can cut or silence.
+// Proxy is a TCP link to a server that a test can cut, silence or slow down.
 type Proxy struct {
-	Addr string
-
-	listener net.Listener
-	relays   sync.WaitGroup
-
-	mu       sync.Mutex
-	conns    map[net.Conn]struct{}
-	silent   bool
-	refusing bool
-	delay    time.Duration
+	*relay
+	silent atomic.Bool
+	delay  atomic.Int64
 }
 
 // StartProxy relays connections to the server until the test ends.
 func StartProxy(tb testing.TB, to *Server) *Proxy {
 	tb.Helper()
-	listener, err := net.Listen("tcp", host+":0")
-	require.NoError(tb, err)
-	p := &Proxy{Addr: listener.Addr().String(), listener: listener, conns: map[net.Conn]struct{}{}}
-	p.relays.Go(func() { p.accept(to.Addr) })
-	tb.Cleanup(func() {
-		_ = listener.Close()
-		p.Refuse()
-		p.relays.Wait()
+	p := &Proxy{}
+	faulty := filtered(func(data []byte) ([]byte, bool) {
+		if p.silent.Load() {
+			return nil, true
+		}
+		time.Sleep(time.Duration(p.delay.Load()))
+		return data, true
 	})
+	p.relay = startRelay(tb, func() string { return to.Addr }, faulty, faulty)
 	return p
 }
 
 // Silence drops every byte in both directions, and keeps connections open.
-func (p *Proxy) Silence() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.silent = true
-}
+func (p *Proxy) Silence() { p.silent.Store(true) }
 
 // Delay holds up everything by d, in both directions.
-func (p *Proxy) Delay(d time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.delay = d
-}
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Refuse closes all connections, and each new one at once.
-func (p *Proxy) Refuse() { p.reset(true) }
+func (p *Proxy) Refuse() { p.hangUp(true) }
 
 // Reset closes all connections, and relays new ones as usual.
-func (p *Proxy) Reset() { p.reset(false) }
-
-func (p *Proxy) reset(refusing bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.silent, p.refusing = false, refusing
-	for conn := range p.conns {
-		_ = conn.Close()
-	}
-	clear(p.conns)
+func (p *Proxy) Reset() {
+	p.hangUp(true) // so that no connection that has lost bytes gets any more
+	p.silent.Store(false)
+	p.hangUp(false)
 }
 
-func (p *Proxy) accept(target string) {
-	for {
-		client, err := p.listener.Accept()
-		if err != nil {
-			return
+// StartTripwire relays connections to the server until the test ends, and
+// returns its own address. The n-th time that a client writes marker, it holds
+// that write back and calls trip, which returns whether to pass the write on or
+// to close the connection.
+func StartTripwire(tb testing.TB, to *Server, marker string, n int, trip func() (pass bool)) string {
+	tb.Helper()
+	var mu sync.Mutex
+	return startRelay(tb, func() string { return to.Addr }, filtered(func(data []byte) ([]byte, bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !bytes.Contains(data, []byte(marker)) {
+			return data, true
 		}
-		server, err := net.Dial("tcp", target)
-		if err != nil {
-			_ = client.Close()
-			continue
-		}
-		p.mu.Lock()
-		p.conns[client] = struct{}{}
-		if p.refusing {
-			_ = client.Close()
-		}
-		p.mu.Unlock()
-		p.relays.Go(func() { p.relay(client, server) })
-		p.relays.Go(func() { p.relay(server, client) })
-	}
+		n--
+		return data, n != 0 || trip()
+	}), verbatim).Addr
 }
 
-func (p *Proxy) relay(from, to net.Conn) {
-	defer func() { _, _ = from.Close(), to.Close() }()
-	buf := make([]byte, 32<<10)
-	for {
-		n, err := from.Read(buf)
-		if err != nil {
-			return
+// StartRewriter passes each connection on to the address that target gives at
+// that moment, and each line of the replies through rewrite. It returns its own address.
+func StartRewriter(tb testing.TB, target func() string, rewrite func(line string) string) string {
+	tb.Helper()
+	return startRelay(tb, target, verbatim, func(to io.Writer, from io.Reader) {
+		for lines := bufio.NewReader(from); ; {
+			line, err := lines.ReadString('\n')
+			if err != nil {
+				return
+			}
+			if _, err := io.WriteString(to, rewrite(line)); err != nil {
+				return
+			}
 		}
-		p.mu.Lock()
-		silent, delay := p.silent, p.delay
-		p.mu.Unlock()
-		if silent {
-			continue
-		}
-		time.Sleep(delay)
-		if _, err := to.Write(buf[:n]); err != nil {
-			return
-		}
-	}
+	}).Addr
 }

@@ -26,7 +26,7 @@ func StartSentinel(tb testing.TB, args ...string) *Sentinel {
 	port := strconv.Itoa(s.Primary.Port)
 	replica := s.Replica.Client(tb)
 	require.NoError(tb, replica.Do(ctx, "replicaof", host, port).Err())
-	awaitSynced(tb, replica)
+	AwaitCaughtUp(tb, s.Primary.Client(tb), replica)
 
 	admin := s.admin(tb)
 	require.NoError(tb, admin.Monitor(ctx, MasterName, host, port, "1").Err())
