@@ -1,6 +1,7 @@
 package bigkey
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/heatsink/heatsink/internal/atomicfile"
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/deployment"
 )
 
@@ -118,20 +120,11 @@ func (s *scan) saveRegularly() (stop func()) {
 	if s.Checkpoint == "" {
 		return func() {}
 	}
-	stopped := make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
 	var saver sync.WaitGroup
-	saver.Go(func() {
-		for {
-			select {
-			case <-time.After(checkpointInterval):
-				s.saveCheckpoint()
-			case <-stopped:
-				return
-			}
-		}
-	})
+	saver.Go(func() { clock.Every(ctx, checkpointInterval, s.saveCheckpoint) })
 	return func() {
-		close(stopped)
+		cancel()
 		saver.Wait()
 	}
 }

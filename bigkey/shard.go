@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/wire"
 )
@@ -82,7 +83,7 @@ func (s *shardScan) run(ctx context.Context) {
 		if !transient(s.err) || failures == len(retryDelays) || s.rescans > maxRescans {
 			break
 		}
-		if deployment.Sleep(ctx, retryDelays[failures]) != nil {
+		if clock.Sleep(ctx, retryDelays[failures]) != nil {
 			break
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heatsink/heatsink/internal/backup"
 	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/measure"
@@ -175,13 +176,13 @@ func (u *unlinker) awaitBacklog(ctx context.Context, c *deployment.Conn) error {
 		case err != nil:
 			return err
 		case info == nil:
-			return deployment.Sleep(ctx, time.Until(u.freed[c.Addr]))
+			return clock.Sleep(ctx, time.Until(u.freed[c.Addr]))
 		case info.Int("lazyfree_pending_objects") == 0:
 			return nil
 		case time.Now().After(deadline):
 			return errBacklog
 		}
-		if err := deployment.Sleep(ctx, backlogPoll); err != nil {
+		if err := clock.Sleep(ctx, backlogPoll); err != nil {
 			return err
 		}
 	}

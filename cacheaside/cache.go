@@ -159,7 +159,7 @@ func (c *Cache[V]) failed(key string, err error) <-chan struct{} {
 }
 
 // await reports whether done came before the end of ctx.
-func await[T any](ctx context.Context, done <-chan T) bool {
+func await(ctx context.Context, done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/lease"
 )
 
@@ -57,7 +58,7 @@ func (c *Cache[V]) pursue(ctx context.Context, flights []*flight) {
 		if held, mine := token, won; len(mine) > 0 {
 			c.background(ctx, func(ctx context.Context) { c.load(ctx, held, mine) })
 		}
-		await(ctx, time.After(min(max(time.Since(began)/10, minPoll), maxPoll, c.cfg.Lease/20)))
+		_ = clock.Sleep(ctx, min(max(time.Since(began)/10, minPoll), maxPoll, c.cfg.Lease/20))
 		token = c.leases.NewToken()
 		waiting, won = c.claim(ctx, token, waiting)
 	}

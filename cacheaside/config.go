@@ -4,19 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"math"
 	"time"
 	"unicode/utf8"
 
 	"github.com/heatsink/heatsink/internal/bloom"
+	"github.com/heatsink/heatsink/internal/check"
+	"github.com/heatsink/heatsink/internal/clock"
 )
 
 const (
 	minLease       = 100 * time.Millisecond
 	maxDeleteDelay = time.Minute
-	maxSpan        = 100 * 365 * 24 * time.Hour
 	minErrorRate   = 1e-9
 )
 
@@ -101,38 +100,36 @@ func (c Config[V]) withDefaults() (Config[V], error) {
 	if c.Codec == nil {
 		c.Codec = jsonCodec[V]{}
 	}
-	var errs []error
-	expect := func(ok bool, format string, args ...any) {
-		if !ok {
-			errs = append(errs, fmt.Errorf(format, args...))
-		}
-	}
-	between := func(field string, d, least, most time.Duration) {
-		expect(least <= d && d <= most, "%s must be from %v to %v, not %v", field, least, most, d)
-	}
-	expect(utf8.ValidString(c.Name), "Name must be UTF-8")
-	expect(c.Load != nil || c.LoadMany != nil, "Load or LoadMany is required")
-	between("TTL", c.TTL, time.Millisecond, maxSpan)
-	between("StaleFor", c.StaleFor, 0, maxSpan)
-	between("Lease", c.Lease, minLease, time.Hour)
-	between("LoadTimeout", c.LoadTimeout, time.Millisecond, maxSpan)
-	between("SecondDelete", c.SecondDelete, 0, maxDeleteDelay)
-	expect(c.NotFoundTTL <= maxSpan, "NotFoundTTL must be at most %v", maxSpan)
-	expect(c.Jitter < 1, "Jitter must be below 1, not %v", c.Jitter)
-	expect(c.RefreshAhead == 0 || 0 < c.RefreshAhead && float64(c.RefreshAhead) < float64(c.TTL)*(1-c.Jitter),
-		"RefreshAhead must be from 0 to below TTL less its Jitter, not %v", c.RefreshAhead)
-	expect(c.MaxLoads > 0, "MaxLoads must not be negative")
-	expect(c.LoadRate >= 0 && !math.IsInf(c.LoadRate, 0), "LoadRate must be a finite number and not negative, not %v", c.LoadRate)
+	err := errors.Join(
+		check.That(utf8.ValidString(c.Name), "Name must be UTF-8"),
+		check.That(c.Load != nil || c.LoadMany != nil, "Load or LoadMany is required"),
+		check.Between("TTL", c.TTL, time.Millisecond, clock.Forever),
+		check.Between("StaleFor", c.StaleFor, 0, clock.Forever),
+		check.Between("Lease", c.Lease, minLease, time.Hour),
+		check.Between("LoadTimeout", c.LoadTimeout, time.Millisecond, clock.Forever),
+		check.Between("SecondDelete", c.SecondDelete, 0, maxDeleteDelay),
+		check.That(c.NotFoundTTL <= clock.Forever, "NotFoundTTL must be at most %v", clock.Forever),
+		check.That(c.Jitter < 1, "Jitter must be below 1, not %v", c.Jitter),
+		check.That(c.RefreshAhead == 0 || 0 < c.RefreshAhead && float64(c.RefreshAhead) < float64(c.TTL)*(1-c.Jitter),
+			"RefreshAhead must be from 0 to below TTL less its Jitter, not %v", c.RefreshAhead),
+		check.That(c.MaxLoads > 0, "MaxLoads must not be negative"),
+		check.Rate("LoadRate", c.LoadRate),
+	)
 	if c.Filter != nil {
-		f := Filter{Key: c.Filter.Key, Count: c.Filter.Count, ErrorRate: cmp.Or(c.Filter.ErrorRate, 0.01)}
-		c.Filter = &f
-		expect(f.Key != "", "Filter.Key is required")
-		expect(f.Count > 0, "Filter.Count must be positive, not %d", f.Count)
-		expect(minErrorRate <= f.ErrorRate && f.ErrorRate <= 0.5, "Filter.ErrorRate must be from %v to 0.5, not %v", minErrorRate, f.ErrorRate)
-		if errs == nil {
-			bits, _ := bloom.Size(f.Count, f.ErrorRate)
-			expect(bits <= bloom.MaxBits, "Filter.Count and Filter.ErrorRate need %.0f MiB, and a Redis string holds 512", bits/(8<<20))
-		}
+		c.Filter = &Filter{Key: c.Filter.Key, Count: c.Filter.Count, ErrorRate: cmp.Or(c.Filter.ErrorRate, 0.01)}
+		err = errors.Join(err, c.Filter.check())
 	}
-	return c, errors.Join(errs...)
+	return c, err
+}
+
+func (f *Filter) check() error {
+	if err := errors.Join(
+		check.That(f.Key != "", "Filter.Key is required"),
+		check.That(f.Count > 0, "Filter.Count must be positive, not %d", f.Count),
+		check.Between("Filter.ErrorRate", f.ErrorRate, minErrorRate, 0.5),
+	); err != nil {
+		return err
+	}
+	bits, _ := bloom.Size(f.Count, f.ErrorRate)
+	return check.That(bits <= bloom.MaxBits, "Filter.Count and Filter.ErrorRate need %.0f MiB, and a Redis string holds 512", bits/(8<<20))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/lease"
 )
 
@@ -174,7 +175,7 @@ func (c *Cache[V]) Warm(ctx context.Context, keys []string) error {
 			if left, err = c.warm(ctx, left); err != nil {
 				return err
 			}
-			if len(left) > 0 && !await(ctx, time.After(warmPause)) {
+			if len(left) > 0 && clock.Sleep(ctx, warmPause) != nil {
 				return ctx.Err()
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/heatsink/heatsink/hotkey"
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/lease"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
@@ -28,7 +29,7 @@ func batchMakesOneLoad(t *testing.T, s site) {
 	other := goGet(t.Context(), open(t, s.client(t), Config[string]{Load: loader.load}), elsewhere)
 	load := loader.next(t)
 	go func() {
-		for db.batches.Load() == 0 && await(t.Context(), time.After(time.Millisecond)) {
+		for db.batches.Load() == 0 && clock.Sleep(t.Context(), time.Millisecond) == nil {
 			continue
 		}
 		load.give("theirs")

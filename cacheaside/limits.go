@@ -7,10 +7,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
-)
 
-// burstSeconds is how much of LoadRate may be used at once.
-const burstSeconds = 0.1
+	"github.com/heatsink/heatsink/internal/limit"
+)
 
 // limits admits loads under MaxLoads and LoadRate.
 type limits struct {
@@ -23,7 +22,7 @@ type limits struct {
 func newLimits(maxLoads int, perSecond float64, maxWait time.Duration) *limits {
 	l := &limits{places: semaphore.NewWeighted(int64(maxLoads)), rate: rate.NewLimiter(rate.Inf, 1), maxWait: maxWait}
 	if perSecond > 0 {
-		l.rate = rate.NewLimiter(rate.Limit(perSecond), int(min(max(perSecond*burstSeconds, 1), 1<<30)))
+		l.rate = limit.New(perSecond)
 	}
 	return l
 }

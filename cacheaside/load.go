@@ -11,6 +11,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/heatsink/heatsink/internal/clock"
 )
 
 // noLease is the token of a load that stores nothing.
@@ -65,16 +67,14 @@ func (c *Cache[V]) load(ctx context.Context, token string, flights []*flight) {
 func (c *Cache[V]) watch(ctx context.Context, token string, flights []*flight) (stop func()) {
 	ctx, stop = context.WithCancel(ctx)
 	c.work.Go(func() {
-		ticker := time.NewTicker(c.cfg.Lease / 4)
-		defer ticker.Stop()
-		for await(ctx, ticker.C) {
+		clock.Every(ctx, c.cfg.Lease/4, func() {
 			_, held := partition(flights, func(f *flight) bool { return f.ended() || c.breakers.Open(f.key) })
 			for i, cmd := range c.leases.Renew(ctx, token, keysOf(held)) {
 				if cmd.Err() != nil && ctx.Err() == nil {
 					c.failed(held[i].key, cmd.Err())
 				}
 			}
-		}
+		})
 	})
 	return stop
 }

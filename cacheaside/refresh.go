@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/heatsink/heatsink/internal/clock"
 )
 
 // refreshPause spaces one process's attempts on a key, when its clock or its
@@ -25,7 +27,7 @@ func (c *Cache[V]) refresh(ctx context.Context, due []string) {
 	defer c.work.Done()
 	c.background(ctx, func(ctx context.Context) {
 		if c.reload(ctx, keys) < len(keys) {
-			await(ctx, time.After(refreshPause))
+			_ = clock.Sleep(ctx, refreshPause)
 		}
 		for _, key := range keys {
 			c.refreshing.Delete(key)

@@ -3,11 +3,12 @@ package hotkey
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
-	"math"
+	"regexp"
 	"time"
 	"unicode/utf8"
+
+	"github.com/heatsink/heatsink/internal/check"
 )
 
 const (
@@ -68,6 +69,8 @@ type Fleet struct {
 	Threshold float64
 }
 
+var fleetName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+
 // withDefaults checks all fields but Rules.
 func (c Config) withDefaults() (Config, error) {
 	c.Name = cmp.Or(c.Name, "default")
@@ -78,28 +81,17 @@ func (c Config) withDefaults() (Config, error) {
 	c.CacheBytes = cmp.Or(c.CacheBytes, 64<<20)
 	c.MetricKeys = max(cmp.Or(c.MetricKeys, 20), 0)
 	err := errors.Join(
-		expect(utf8.ValidString(c.Name), "Name must be UTF-8"),
-		checkRate("Threshold", c.Threshold),
-		checkRate("ByteThreshold", c.ByteThreshold),
-		expect(minWindow <= c.Window && c.Window <= maxWindow, "Window must be from %v to %v, not %v", minWindow, maxWindow, c.Window),
-		expect(0 < c.MaxKeys && c.MaxKeys <= maxMaxKeys, "MaxKeys must be from 1 to %d, not %d", maxMaxKeys, c.MaxKeys),
-		expect(c.CacheBytes > 0, "CacheBytes must not be negative"),
+		check.That(utf8.ValidString(c.Name), "Name must be UTF-8"),
+		check.Rate("Threshold", c.Threshold),
+		check.Rate("ByteThreshold", c.ByteThreshold),
+		check.Between("Window", c.Window, minWindow, maxWindow),
+		check.Between("MaxKeys", c.MaxKeys, 1, maxMaxKeys),
+		check.That(c.CacheBytes > 0, "CacheBytes must not be negative"),
 	)
 	if c.Fleet != nil {
 		c.Fleet = &Fleet{Name: c.Fleet.Name, Threshold: cmp.Or(c.Fleet.Threshold, 5000)}
-		err = errors.Join(err, checkRate("Fleet.Threshold", c.Fleet.Threshold),
-			expect(fleetName.MatchString(c.Fleet.Name), "Fleet.Name must be 1 to 64 letters, digits, dots, dashes and underscores"))
+		err = errors.Join(err, check.Rate("Fleet.Threshold", c.Fleet.Threshold),
+			check.That(fleetName.MatchString(c.Fleet.Name), "Fleet.Name must be 1 to 64 letters, digits, dots, dashes and underscores"))
 	}
 	return c, err
-}
-
-func expect(ok bool, format string, args ...any) error {
-	if ok {
-		return nil
-	}
-	return fmt.Errorf(format, args...)
-}
-
-func checkRate(field string, rate float64) error {
-	return expect(rate >= 0 && !math.IsInf(rate, 0), "%s must be a finite number and not negative, not %v", field, rate)
 }

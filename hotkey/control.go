@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/replica"
 )
 
 var errClosed = errors.New("hotkey: the Hook is closed")
@@ -39,7 +38,7 @@ func (h *Hook) SetRules(rules []Rule) error {
 // ignores or that is over 1 KiB, and when MaxKeys keys are pinned already.
 func (h *Hook) Pin(key string, d time.Duration) error {
 	now := clock.Now()
-	pin := func(hold *hold) { hold.pinnedUntil = now + min(d, replica.Forever) }
+	pin := func(hold *hold) { hold.pinnedUntil = now + min(d, clock.Forever) }
 	switch {
 	case h.ctx.Err() != nil:
 		return errClosed

@@ -128,7 +128,7 @@ func TestALimitedStockDeductionNeverOversells(t *testing.T) {
 	})
 	assert.EqualValues(t, stock, sold.Load())
 	assert.Equal(t, "0", r.outside.Get(bg, "stock:1").Val())
-	assert.LessOrEqual(t, float64(r.calls("evalsha")), limit*((clock.Now()-start).Seconds()+burstSeconds))
+	assert.LessOrEqual(t, float64(r.calls("evalsha")), limit*((clock.Now()-start).Seconds()+0.1), "with a tenth of a second at once")
 	assert.Positive(t, limited.Load())
 	assert.GreaterOrEqual(t, r.metric("limited_requests_total"), float64(limited.Load()))
 }

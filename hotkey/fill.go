@@ -128,7 +128,7 @@ func (h *Hook) runFill(v *variant) error {
 	}
 
 	e := &entry{
-		Value: cached{Reply: got.Reply, refreshAt: replica.Forever}, Ticket: ticket,
+		Value: cached{Reply: got.Reply, refreshAt: clock.Forever}, Ticket: ticket,
 		FreshUntil: sent + min(got.Fresh, got.TTL), StaleUntil: sent + min(got.Fresh+r.StaleIfError, got.TTL),
 	}
 	if got.Fresh < got.TTL {
@@ -164,6 +164,6 @@ func (h *Hook) beginTracked(k *hotKey, node *redis.Client) (ticket localcache.Ti
 		if arming == nil || waited {
 			return ticket, sent, nil
 		}
-		await(h.ctx, arming, sharedread.Patience/2)
+		_ = clock.Await(h.ctx, arming, sharedread.Patience/2)
 	}
 }

@@ -2,15 +2,12 @@ package hotkey
 
 import (
 	"context"
-	"regexp"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/clock"
 )
-
-var fleetName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
 // joinFleet needs the client's chain, so that the counting goes past the hooks.
 func (h *Hook) joinFleet() {
@@ -20,7 +17,7 @@ func (h *Hook) joinFleet() {
 			probeAt = now + sweepInterval
 			go h.sendProbe(context.Background())
 		}
-		if !await(h.ctx, nil, 10*time.Millisecond) {
+		if clock.Sleep(h.ctx, 10*time.Millisecond) != nil {
 			return
 		}
 	}

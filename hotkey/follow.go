@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/tracking"
 )
 
@@ -29,7 +30,7 @@ func (h *Hook) followTopology() {
 			}()
 		}
 	}
-	every(h.ctx, followInterval, func() {
+	clock.Every(h.ctx, followInterval, func() {
 		keys := h.detector.hotKeys()
 		if len(keys) > 0 {
 			apart(nil, func() {

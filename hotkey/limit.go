@@ -13,13 +13,10 @@ import (
 // was not sent.
 var ErrLimited = limit.ErrExceeded
 
-// burstSeconds is how much of its Limit a key may use at once.
-const burstSeconds = 0.1
-
 func (k *hotKey) setLimit() {
 	var limiter *rate.Limiter
 	if perSecond := k.rule.Load().Limit; perSecond > 0 {
-		limiter = rate.NewLimiter(rate.Limit(perSecond), int(min(max(perSecond*burstSeconds, 1), 1<<30)))
+		limiter = limit.New(perSecond)
 	}
 	k.limiter.Store(limiter)
 }

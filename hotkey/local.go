@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/sharedread"
 )
 
@@ -84,23 +85,11 @@ func (h *Hook) awaitEntry(ctx context.Context, k *hotKey, v *variant, now *momen
 		if wait <= 0 || f.finished.Load() && f.failures > 0 && !f.outage {
 			return nil, fromRedis
 		}
-		if !await(ctx, f.done, wait) {
+		if clock.Await(ctx, f.done, wait) != nil {
 			return nil, fromRedis
 		}
 		*now, paid = 0, paid || started
 	}
-}
-
-// await waits for done, but no longer than limit. It reports false if ctx ended.
-func await(ctx context.Context, done <-chan struct{}, limit time.Duration) bool {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-done:
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // countAnswer counts a read that an entry answered.

@@ -1,7 +1,6 @@
 package hotkey
 
 import (
-	"context"
 	"math/bits"
 	"time"
 
@@ -14,24 +13,10 @@ const (
 	sweepInterval     = time.Second
 )
 
-// every calls do at a steady pace until ctx ends.
-func every(ctx context.Context, interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			do()
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
 // maintain does all that is kept off the path of commands and needs no network.
 func (h *Hook) maintain() {
 	sweepAt := clock.Now() + sweepInterval
-	every(h.ctx, min(h.cfg.Window/window.Buckets, maxReviewInterval), func() {
+	clock.Every(h.ctx, min(h.cfg.Window/window.Buckets, maxReviewInterval), func() {
 		keys, now := h.tally()
 		h.detector.review(now)
 		h.releaseRetired()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/batch"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/replica"
 	"github.com/heatsink/heatsink/internal/reply"
@@ -31,9 +32,9 @@ func (h *Hook) readKey(v *variant) (reply.Reply, time.Duration, error) {
 			h.nodeFailed(node, err)
 			return value, 0, err
 		case ttl >= 0:
-			return value, time.Duration(min(ttl, replica.Forever.Milliseconds())) * time.Millisecond, nil
+			return value, time.Duration(min(ttl, clock.Forever.Milliseconds())) * time.Millisecond, nil
 		case ttl == -1 || wasMissing || v.args[0] == "get" && value.Err() != nil:
-			return value, replica.Forever, nil
+			return value, clock.Forever, nil
 		}
 		// The key may have expired between the two. It is missing now, so read again.
 	}
@@ -53,12 +54,7 @@ func (h *Hook) sendPipeline(node *redis.Client, cmds ...redis.Cmder) {
 		}
 		return h.firstPipeline.Load().next(ctx, cmds)
 	})
-	// A hook on a node can fail a pipeline without touching its commands.
-	if err != nil && firstError(cmds) == nil {
-		for _, cmd := range cmds {
-			cmd.SetErr(err)
-		}
-	}
+	batch.Blame(cmds, err)
 }
 
 // readCopy returns nil unless a copy on another shard answers. v may be nil.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/batch"
 	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/reply"
 )
@@ -65,7 +66,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 		p.cmd.SetErr(p.merge(p.rest.Err()))
 	}
 	// Exec returns a failure of the pipeline as such, or else the first error.
-	if first := firstError(cmds); first != nil && (err == nil || isReplyError(err)) {
+	if first := batch.FirstError(cmds); first != nil && (err == nil || isReplyError(err)) {
 		return first
 	}
 	return err
@@ -73,9 +74,9 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 
 // plan counts the commands, answers those that it can, and returns what to send.
 func (p *pipelineRun) plan(ctx context.Context, cmds []redis.Cmder) (sent []redis.Cmder, changed bool) {
-	var batch coldBatch
+	var uncounted coldBatch
 	for i := 0; i < len(cmds); i++ {
-		cold := cmds[i:][:p.countColdRun(&batch, cmds[i:])]
+		cold := cmds[i:][:p.countColdRun(&uncounted, cmds[i:])]
 		if changed {
 			sent = append(sent, cold...)
 		}
@@ -170,15 +171,6 @@ func (p *pipelineRun) finish(sent []redis.Cmder) {
 			h.weigh(r, fromRedis, &now)
 		}
 	}
-}
-
-func firstError(cmds []redis.Cmder) error {
-	for _, cmd := range cmds {
-		if err := cmd.Err(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func isReplyError(err error) bool {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/check"
 	"github.com/heatsink/heatsink/internal/glob"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
@@ -55,19 +56,19 @@ func (r *Rule) check(sharded bool) error {
 	settings := *r
 	settings.Match, settings.Regexp, settings.Ignore = "", nil, false
 	return errors.Join(
-		expect((r.Match == "") != (r.Regexp == nil), "set either Match or Regexp"),
-		expect(len(r.Match) <= maxPatternBytes, "Match is over %d bytes", maxPatternBytes),
-		expect(!r.Ignore || settings == Rule{}, "Ignore excludes all other settings"),
-		checkRate("Threshold", r.Threshold),
-		checkRate("Limit", r.Limit),
-		expect(0 <= r.MaxStale && r.MaxStale <= maxStaleness, "MaxStale must be from 0 to 30 days, not %v", r.MaxStale),
-		expect(0 <= r.StaleIfError && r.StaleIfError <= maxStaleness, "StaleIfError must be from 0 to 30 days, not %v", r.StaleIfError),
-		expect(r.StaleIfError == 0 || r.MaxStale != 0, "StaleIfError needs MaxStale"),
-		expect(r.StaleIfError == 0 || !r.SkipLocal, "StaleIfError needs the local cache, which SkipLocal turns off"),
-		expect(0 <= r.Replicas && r.Replicas <= maxReplicas, "Replicas must be from 0 to %d, not %d", maxReplicas, r.Replicas),
-		expect(r.Replicas <= 0 || r.MaxStale >= minReplicaStale, "Replicas needs a MaxStale of at least %v", minReplicaStale),
-		expect(r.Replicas <= 0 || sharded, "Replicas needs a ClusterClient or a Ring"),
-		expect(!r.SkipLocal || r.Replicas != 0, "SkipLocal needs Replicas"),
+		check.That((r.Match == "") != (r.Regexp == nil), "set either Match or Regexp"),
+		check.That(len(r.Match) <= maxPatternBytes, "Match is over %d bytes", maxPatternBytes),
+		check.That(!r.Ignore || settings == Rule{}, "Ignore excludes all other settings"),
+		check.Rate("Threshold", r.Threshold),
+		check.Rate("Limit", r.Limit),
+		check.That(0 <= r.MaxStale && r.MaxStale <= maxStaleness, "MaxStale must be from 0 to 30 days, not %v", r.MaxStale),
+		check.That(0 <= r.StaleIfError && r.StaleIfError <= maxStaleness, "StaleIfError must be from 0 to 30 days, not %v", r.StaleIfError),
+		check.That(r.StaleIfError == 0 || r.MaxStale != 0, "StaleIfError needs MaxStale"),
+		check.That(r.StaleIfError == 0 || !r.SkipLocal, "StaleIfError needs the local cache, which SkipLocal turns off"),
+		check.Between("Replicas", r.Replicas, 0, maxReplicas),
+		check.That(r.Replicas <= 0 || r.MaxStale >= minReplicaStale, "Replicas needs a MaxStale of at least %v", minReplicaStale),
+		check.That(r.Replicas <= 0 || sharded, "Replicas needs a ClusterClient or a Ring"),
+		check.That(!r.SkipLocal || r.Replicas != 0, "SkipLocal needs Replicas"),
 	)
 }
 

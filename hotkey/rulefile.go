@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/heatsink/heatsink/internal/check"
 )
 
 const (
@@ -111,7 +113,7 @@ func (r *Rule) UnmarshalJSON(text []byte) error {
 	err := decodeStrictly(text, &j)
 	duration := func(field, text string) time.Duration {
 		d, parseErr := time.ParseDuration(cmp.Or(text, "0"))
-		err = errors.Join(err, expect(parseErr == nil, `%s must be a duration such as "500ms", not %q`, field, text))
+		err = errors.Join(err, check.That(parseErr == nil, `%s must be a duration such as "500ms", not %q`, field, text))
 		return d
 	}
 	rule := Rule{
@@ -119,7 +121,7 @@ func (r *Rule) UnmarshalJSON(text []byte) error {
 		j.Replicas, j.SkipLocal, j.Limit, j.ShowKeys,
 	}
 	// An empty regexp would match every key.
-	if err = errors.Join(err, expect(j.Regexp == nil || j.Regexp.String() != "", "regexp is empty")); err == nil {
+	if err = errors.Join(err, check.That(j.Regexp == nil || j.Regexp.String() != "", "regexp is empty")); err == nil {
 		*r = rule
 	}
 	return err

@@ -3,7 +3,6 @@ package batch
 
 import (
 	"context"
-	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -23,14 +22,29 @@ func Send[C redis.Cmder](ctx context.Context, rdb redis.UniversalClient, n int, 
 			cmds = append(cmds, build(pipe, i))
 		}
 		_, err := pipe.Exec(ctx)
-		// A pipeline that a hook refuses leaves its commands looking successful.
-		if sent := cmds[start:]; err != nil && !slices.ContainsFunc(sent, func(cmd C) bool { return cmd.Err() != nil }) {
-			for _, cmd := range sent {
-				cmd.SetErr(err)
-			}
-		}
+		Blame(cmds[start:], err)
 	}
 	return cmds
+}
+
+// FirstError returns the error of the first command that has one.
+func FirstError[C redis.Cmder](cmds []C) error {
+	for _, cmd := range cmds {
+		if err := cmd.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Blame gives a pipeline's error to all its commands if none has one, as when a
+// hook has refused it.
+func Blame[C redis.Cmder](cmds []C, err error) {
+	if err != nil && FirstError(cmds) == nil {
+		for _, cmd := range cmds {
+			cmd.SetErr(err)
+		}
+	}
 }
 
 // Run runs script once for each key, with the arguments for that index.

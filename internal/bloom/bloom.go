@@ -124,12 +124,7 @@ func (f *Filter) Rejects(ctx context.Context, ids []string) ([]bool, error) {
 // Add adds ids to the filter, complete or not. If there is none it does nothing:
 // a later Build finds them at their source.
 func (f *Filter) Add(ctx context.Context, ids []string) error {
-	for _, cmd := range f.run(ctx, addScript, ids) {
-		if cmd.Err() != nil {
-			return cmd.Err()
-		}
-	}
-	return nil
+	return batch.FirstError(f.run(ctx, addScript, ids))
 }
 
 // Build adds ids and marks the filter complete. It keeps a bitmap of the right

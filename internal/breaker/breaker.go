@@ -16,7 +16,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/limit"
+	"github.com/heatsink/heatsink/internal/topology"
 )
 
 const (
@@ -88,13 +90,7 @@ var ended = func() context.Context {
 }()
 
 func (s *Set) shardOf(key string) string {
-	var node *redis.Client
-	switch rdb := s.rdb.(type) {
-	case *redis.ClusterClient:
-		node, _ = rdb.MasterForKey(ended, key)
-	case *redis.Ring:
-		node, _ = rdb.GetShardClientForKey(key)
-	}
+	node, _ := topology.NodeOf(ended, s.rdb, key)
 	if node == nil {
 		return everyShard
 	}
@@ -138,9 +134,7 @@ func (s *Set) probe(shard, key string, found *suspect) {
 			return
 		}
 		s.trip(shard, found, err)
-		select {
-		case <-time.After(probeInterval):
-		case <-s.ctx.Done():
+		if clock.Sleep(s.ctx, probeInterval) != nil {
 			return
 		}
 	}

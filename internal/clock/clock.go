@@ -1,7 +1,10 @@
-// Package clock reads monotonic time as a plain duration.
+// Package clock reads monotonic time as a plain duration, and waits.
 package clock
 
 import "time"
+
+// Forever stands for no limit. It is safe to add to.
+const Forever = 100 * 365 * 24 * time.Hour
 
 // The origin lies a day back, so that the zero duration is long past.
 var origin = time.Now().Add(-24 * time.Hour)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/pace"
 	"github.com/heatsink/heatsink/internal/wire"
 )
@@ -155,7 +156,7 @@ func (c *Conn) Queue(args ...string) { c.link.Queue(args...) }
 // Batch waits for its turn, sends the queued commands and returns their replies,
 // which the next call on c overwrites. Once they are sent, ctx has no effect.
 func (c *Conn) Batch(ctx context.Context) ([]wire.Reply, error) {
-	if err := Sleep(ctx, c.pacer.Delay(time.Now())); err != nil {
+	if err := clock.Sleep(ctx, c.pacer.Delay(time.Now())); err != nil {
 		c.link.Drop()
 		return nil, err
 	}
@@ -242,15 +243,4 @@ func (c *Conn) Transact(args ...string) (wire.Reply, error) {
 		return wire.Reply{}, ErrChanged
 	}
 	return results.At(0), results.At(0).Err()
-}
-
-// Sleep waits for d, or until ctx ends, and returns ctx's error.
-func Sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }

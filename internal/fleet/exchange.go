@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/batch"
 	"github.com/heatsink/heatsink/internal/clock"
 )
 
@@ -34,7 +35,8 @@ const (
 type exchange struct {
 	*Member
 	ctx        context.Context
-	redis      scripter
+	send       redis.ProcessHook
+	scripts    redis.Scripter
 	partitions []*target
 	lists      []*target
 	reading    atomic.Pointer[cursor]
@@ -57,7 +59,8 @@ type cursor struct {
 // Run reports and polls through send until ctx ends. Commands in flight then
 // end by themselves.
 func (m *Member) Run(ctx context.Context, send redis.ProcessHook) {
-	x := &exchange{Member: m, ctx: ctx, redis: scripter{send: send}}
+	x := &exchange{Member: m, ctx: ctx, send: send}
+	x.scripts = batch.Scripter(func(ctx context.Context, cmd *redis.Cmd) { cmd.SetErr(send(ctx, cmd)) })
 	for i := range partitionTags {
 		x.partitions = append(x.partitions, &target{keys: []string{keyName(m.cfg.Name, i, "levels"), keyName(m.cfg.Name, i, "announced")}})
 		if i%(len(partitionTags)/listCount) == 0 {
@@ -101,14 +104,14 @@ func (x *exchange) apart(t *target, limit int32, do func() error) {
 }
 
 func (x *exchange) report() {
-	batches := make([][]any, len(x.partitions))
+	shares := make([][]any, len(x.partitions))
 	for key, requests := range x.drain(clock.Now()) {
-		i := crc32.ChecksumIEEE([]byte(key)) % uint32(len(batches))
-		batches[i] = append(batches[i], key, requests)
+		i := crc32.ChecksumIEEE([]byte(key)) % uint32(len(shares))
+		shares[i] = append(shares[i], key, requests)
 	}
-	for i, batch := range batches {
-		if len(batch) > 0 {
-			x.apart(x.partitions[i], maxReportsInFlight, func() error { return x.count(x.partitions[i], batch) })
+	for i, pairs := range shares {
+		if len(pairs) > 0 {
+			x.apart(x.partitions[i], maxReportsInFlight, func() error { return x.count(x.partitions[i], pairs) })
 		}
 	}
 }
@@ -116,13 +119,13 @@ func (x *exchange) report() {
 func (x *exchange) count(partition *target, all []any) error {
 	var news []any
 	defer func() { x.announce(news) }()
-	for batch := range slices.Chunk(all, 2*maxScriptKeys) {
-		hot, err := countScript.Run(x.ctx, x.redis, partition.keys, append([]any{hotShare * x.cfg.Threshold}, batch...)...).Int64Slice()
+	for pairs := range slices.Chunk(all, 2*maxScriptKeys) {
+		hot, err := countScript.Run(x.ctx, x.scripts, partition.keys, append([]any{hotShare * x.cfg.Threshold}, pairs...)...).Int64Slice()
 		if err != nil {
 			return err
 		}
 		for found := range slices.Chunk(hot, 3) {
-			key, rate, due := batch[2*found[0]].(string), found[1], found[2] == 1
+			key, rate, due := pairs[2*found[0]].(string), found[1], found[2] == 1
 			x.learn(key, float64(rate))
 			if due {
 				news = append(news, fmt.Sprintf("%d:%s", rate, key))
@@ -137,7 +140,7 @@ func (x *exchange) announce(news []any) {
 		return
 	}
 	for _, list := range x.lists {
-		x.apart(list, maxListInFlight, func() error { return announceScript.Run(x.ctx, x.redis, list.keys, news...).Err() })
+		x.apart(list, maxListInFlight, func() error { return announceScript.Run(x.ctx, x.scripts, list.keys, news...).Err() })
 	}
 }
 
@@ -163,7 +166,7 @@ func (x *exchange) read(c *cursor) error {
 	}
 	after := "(" + strconv.FormatFloat(c.after, 'f', -1, 64)
 	cmd := redis.NewZSliceCmd(x.ctx, "zrangebyscore", x.lists[c.list].keys[0], after, "+inf", "withscores", "limit", 0, maxKeys)
-	if err := x.redis.send(x.ctx, cmd); err != nil {
+	if err := x.send(x.ctx, cmd); err != nil {
 		return err
 	}
 	x.polledAt.Store(int64(now))

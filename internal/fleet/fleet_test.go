@@ -89,7 +89,7 @@ func TestAVersion1ListIsReadOnce(t *testing.T) {
 		redis.Z{Score: 1798761600000001, Member: "6000:item:42"}, redis.Z{Score: 1, Member: "junk"}).Err())
 	var heard []any
 	m := New(Config{Threshold: 5000, Hot: func(key string, rate float64, _ time.Duration) { heard = append(heard, key, rate) }})
-	x := &exchange{Member: m, ctx: t.Context(), redis: scripter{send: rdb.Process}, lists: []*target{{keys: []string{keyName("shop", 0, "list")}}}}
+	x := &exchange{Member: m, ctx: t.Context(), send: rdb.Process, lists: []*target{{keys: []string{keyName("shop", 0, "list")}}}}
 	var c cursor
 	require.NoError(t, x.read(&c))
 	require.NoError(t, x.read(&c))

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/redis/go-redis/v9"
@@ -67,27 +66,3 @@ for _, member in ipairs(ARGV) do redis.call('ZADD', KEYS[1], score, member) end
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', score - 2e6)
 redis.call('ZREMRANGEBYRANK', KEYS[1], 0, -4097)
 return redis.call('PEXPIRE', KEYS[1], 2000)`)
-
-// scripter is as much of a redis.Scripter as Script.Run needs.
-type scripter struct {
-	redis.Scripter
-	send redis.ProcessHook
-}
-
-func (s scripter) Eval(ctx context.Context, script string, keys []string, args ...any) *redis.Cmd {
-	return s.call(ctx, "eval", script, keys, args)
-}
-
-func (s scripter) EvalSha(ctx context.Context, sha string, keys []string, args ...any) *redis.Cmd {
-	return s.call(ctx, "evalsha", sha, keys, args)
-}
-
-func (s scripter) call(ctx context.Context, name, script string, keys []string, args []any) *redis.Cmd {
-	all := []any{name, script, len(keys)}
-	for _, key := range keys {
-		all = append(all, key)
-	}
-	cmd := redis.NewCmd(ctx, append(all, args...)...)
-	cmd.SetErr(s.send(ctx, cmd))
-	return cmd
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/reply"
 )
 
@@ -63,7 +64,7 @@ return 1`)
 func encode(r *reply.Reply, slack time.Duration) ([]byte, error) {
 	body, err := r.Encode()
 	millis := slack.Milliseconds()
-	if slack == Forever {
+	if slack == clock.Forever {
 		millis = -1
 	}
 	return append(binary.BigEndian.AppendUint64([]byte(magic+noLease), uint64(millis)), body...), err
@@ -77,7 +78,7 @@ func decode(content string, kind reply.Kind) (r reply.Reply, slack time.Duration
 	case len(content) == leaseEnd:
 		return r, 0, redis.Nil
 	}
-	slack = Forever
+	slack = clock.Forever
 	if millis := int64(binary.BigEndian.Uint64([]byte(content[leaseEnd:headerSize]))); millis >= 0 {
 		slack = time.Duration(millis) * time.Millisecond
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
 	"github.com/heatsink/heatsink/internal/reply"
 )
@@ -50,18 +51,18 @@ func (at *spot) require(t *testing.T, value string, fresh time.Duration) *Copy {
 
 func TestACopysLifeCountsFromItsLease(t *testing.T) {
 	at := newSpot(t)
-	require.NoError(t, at.fillWith(t, "first", Forever, func() {
+	require.NoError(t, at.fillWith(t, "first", clock.Forever, func() {
 		_, err := at.read(t.Context(), reply.String, false)
 		assert.Equal(t, redis.Nil, err, "a lease is no value")
 		at.age(t, 10*time.Minute)
 	}))
-	assert.GreaterOrEqual(t, at.require(t, "first", 50*time.Minute).TTL, Forever)
-	assert.Equal(t, redis.Nil, at.fillWith(t, "too early", Forever, func() { t.Error("a young copy was leased") }))
+	assert.GreaterOrEqual(t, at.require(t, "first", 50*time.Minute).TTL, clock.Forever)
+	assert.Equal(t, redis.Nil, at.fillWith(t, "too early", clock.Forever, func() { t.Error("a young copy was leased") }))
 
 	at.age(t, 25*time.Minute)
 	require.NoError(t, at.fillWith(t, "renewed", 3*time.Hour, func() {
 		at.require(t, "first", 25*time.Minute)
-		assert.Equal(t, redis.Nil, at.fillWith(t, "rival", Forever, func() { t.Error("it was leased twice") }))
+		assert.Equal(t, redis.Nil, at.fillWith(t, "rival", clock.Forever, func() { t.Error("it was leased twice") }))
 		at.age(t, 20*time.Minute)
 	}))
 	found := at.require(t, "renewed", 40*time.Minute)
@@ -79,9 +80,9 @@ func TestACopyEndsWithItsKey(t *testing.T) {
 
 func TestASlowReaderCannotFillAnothersLease(t *testing.T) {
 	at := newSpot(t)
-	require.NoError(t, at.fillWith(t, "old", Forever, func() {
+	require.NoError(t, at.fillWith(t, "old", clock.Forever, func() {
 		at.age(t, 2*time.Hour)
-		require.NoError(t, at.fillWith(t, "new", Forever, func() {}))
+		require.NoError(t, at.fillWith(t, "new", clock.Forever, func() {}))
 	}))
 	at.require(t, "new", time.Hour)
 }

@@ -24,8 +24,6 @@ import (
 const (
 	// MaxBytes is the size of the largest copy.
 	MaxBytes = 256 << 10
-	// Forever is the TTL of a key without one. It is safe to add to.
-	Forever = 100 * 365 * 24 * time.Hour
 
 	patience      = 100 * time.Millisecond
 	fillTimeout   = 5 * time.Second
@@ -142,8 +140,8 @@ func (at *spot) fill(ctx context.Context, r Read, origin Origin) error {
 		at.pausedUntil.Store(int64(clock.Now() + pause))
 		return nil
 	}
-	life, slack := min(r.MaxStale, ttl), Forever
-	if ttl < Forever {
+	life, slack := min(r.MaxStale, ttl), clock.Forever
+	if ttl < clock.Forever {
 		slack = ttl - life
 	}
 	content, err := encode(&value, slack)

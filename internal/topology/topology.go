@@ -17,6 +17,7 @@ import (
 
 // Topology is safe for concurrent use.
 type Topology struct {
+	client  redis.UniversalClient // also one of the next three
 	single  *redis.Client
 	cluster *redis.ClusterClient
 	ring    *redis.Ring
@@ -31,7 +32,7 @@ type Topology struct {
 
 // New returns the topology of rdb, or an error for other kinds of client.
 func New(rdb redis.UniversalClient) (*Topology, error) {
-	t := &Topology{known: map[weak.Pointer[redis.Client]]struct{}{}}
+	t := &Topology{client: rdb, known: map[weak.Pointer[redis.Client]]struct{}{}}
 	switch rdb := rdb.(type) {
 	case *redis.Client:
 		t.single = rdb
@@ -166,21 +167,30 @@ func (t *Topology) Reload(ctx context.Context) {
 
 // Primary returns the node that the client takes for the owner of key. It does
 // not wait for the network.
-func (t *Topology) Primary(ctx context.Context, key string) (node *redis.Client, err error) {
+func (t *Topology) Primary(ctx context.Context, key string) (*redis.Client, error) {
 	switch {
 	case t.single != nil:
 		return t.single, nil
-	case t.ring != nil:
-		node, err = t.ring.GetShardClientForKey(key)
 	case !t.loaded.Load():
 		return nil, errors.New("the cluster's slots are not known yet")
-	default:
-		node, err = t.cluster.MasterForKey(ctx, key)
 	}
+	node, err := NodeOf(ctx, t.client, key)
 	if err == nil {
 		t.meet(node)
 	}
 	return node, err
+}
+
+// NodeOf returns the node that a ClusterClient or Ring takes for the owner of
+// key, and nil for any other client. A cluster client may have to ask for its slots.
+func NodeOf(ctx context.Context, rdb redis.UniversalClient, key string) (*redis.Client, error) {
+	switch rdb := rdb.(type) {
+	case *redis.ClusterClient:
+		return rdb.MasterForKey(ctx, key)
+	case *redis.Ring:
+		return rdb.GetShardClientForKey(key)
+	}
+	return nil, nil
 }
 
 // Dialed notes where a failover client has just connected to.

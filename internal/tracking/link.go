@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 
@@ -72,10 +73,7 @@ func (l *link) run(ctx context.Context) {
 		}
 		l.enter(state, err)
 		retry = min(2*retry, lastRetry)
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
-		case <-l.redial:
-		case <-ctx.Done():
+		if clock.Await(ctx, l.redial, pause/2+rand.N(pause/2)) != nil {
 			return
 		}
 	}
