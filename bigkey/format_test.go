@@ -52,6 +52,7 @@ func TestAReportThatLeavesDoubtIsRefused(t *testing.T) {
 		"unexpected end":              file[:len(file)/2],
 		"after top-level value":       file + file,
 		"neither UTF-8":               edit("é", "\xe9"),
+		"is neither UTF-8":            "\uFEFF" + edit("é", "\xe9"),
 		`no "keys"`:                   `{"version": 1}`,
 		`no "deployment"`:             edit(`"deployment"`, `"other"`),
 		`no "thresholds"`:             edit(`"thresholds"`, `"other"`),
@@ -65,20 +66,6 @@ func TestAReportThatLeavesDoubtIsRefused(t *testing.T) {
 		_, err := ReadReport(strings.NewReader(bad))
 		assert.ErrorContains(t, err, cause)
 	}
-}
-
-type endless struct{ read int }
-
-func (e *endless) Read(p []byte) (int, error) {
-	e.read += len(p)
-	return len(p), nil
-}
-
-func TestAFilePastTheLimitIsNotReadToItsEnd(t *testing.T) {
-	var in endless
-	_, err := readAtMost(&in, 1<<20)
-	assert.ErrorContains(t, err, "limit of 1 MiB")
-	assert.Equal(t, 1<<20+1, in.read)
 }
 
 func TestBackupVersion1(t *testing.T) {

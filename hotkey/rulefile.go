@@ -9,12 +9,9 @@ import (
 	"io"
 	"regexp"
 	"time"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/heatsink/heatsink/internal/check"
+	"github.com/heatsink/heatsink/internal/jsonfile"
 )
 
 const (
@@ -37,22 +34,17 @@ func ReadRules(r io.Reader) ([]Rule, error) {
 }
 
 func readRules(r io.Reader) ([]Rule, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxRuleFileBytes+1))
-	switch {
-	case err != nil:
+	text, err := jsonfile.Read(r, maxRuleFileBytes)
+	if err != nil {
 		return nil, err
-	case len(text) > maxRuleFileBytes:
-		return nil, errors.New("the file is over 4 MiB")
-	case !utf8.Valid(text):
-		return nil, errors.New("the file is not UTF-8")
 	}
 	var file struct {
 		Version json.Number       `json:"version"`
 		Rules   []json.RawMessage `json:"rules"`
 	}
 	err = decodeStrictly(text, &file)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+	if err := jsonfile.SyntaxError(text, err); err != nil {
+		return nil, err
 	}
 	switch version, _ := file.Version.Float64(); {
 	case file.Version != "" && version != ruleFileVersion:

@@ -46,7 +46,7 @@ func TestABadRuleFileNamesTheCause(t *testing.T) {
 		`{"rules": [{"max_stale": "500"}]}`:    `max_stale must be a duration such as "500ms"`,
 		`{"rules": [{"regexp": "("}]}`:         "missing closing )",
 		`{"rules": [{"regexp": ""}]}`:          "regexp is empty",
-		"{\"rules\": [{\"match\": \"\xf6\"}]}": "not UTF-8",
+		"{\"rules\": [{\"match\": \"\xf6\"}]}": "neither UTF-8",
 		strings.Repeat(" ", 5<<20):             "over 4 MiB",
 	} {
 		_, err := ReadRules(strings.NewReader(text))
