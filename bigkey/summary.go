@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
@@ -112,9 +114,4 @@ func (s *shardScan) gaps() []string {
 	return gaps
 }
 
-func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
+func count(n int64, noun string) string { return english.Plural(int(n), noun, "") }

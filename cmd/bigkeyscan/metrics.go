@@ -1,38 +1,41 @@
 package main
 
 import (
-	"fmt"
+	"cmp"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/common/expfmt"
+
 	"github.com/heatsink/heatsink/bigkey"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
-var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-
-// gauge writes the samples of one metric, each with the target label.
-type gauge struct {
-	w            io.Writer
-	name, target string
-}
-
-func (g gauge) set(value float64, labels ...string) {
-	var pairs []string
-	for pair := range slices.Chunk(append([]string{"target", g.target}, labels...), 2) {
-		pairs = append(pairs, pair[0]+`="`+labelEscaper.Replace(pair[1])+`"`)
+// writeMetrics writes Prometheus text, which names that many keys and patterns.
+func writeMetrics(w io.Writer, r *bigkey.Report, named int) error {
+	families, err := metricsOf(r, named).Gather()
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return err
+		}
 	}
-	fmt.Fprintf(g.w, "%s{%s} %s\n", g.name, strings.Join(pairs, ","), strconv.FormatFloat(value, 'f', -1, 64))
+	return err
 }
 
-// writeMetrics writes Prometheus text without timestamps, which the textfile
-// collector and the Pushgateway both refuse. It names that many keys and patterns.
-func writeMetrics(w io.Writer, r *bigkey.Report, named int) {
-	metric := func(name, help string) gauge {
-		fmt.Fprintf(w, "# HELP bigkey_%s %s\n# TYPE bigkey_%[1]s gauge\n", name, help)
-		return gauge{w, "bigkey_" + name, r.Deployment.Address}
+func metricsOf(r *bigkey.Report, named int) *prometheus.Registry {
+	registry, target := prometheus.NewRegistry(), prometheus.Labels{"target": strings.ToValidUTF8(r.Deployment.Address, "?")}
+	metric := func(name, help string, labels ...string) (set func(value float64, labelValues ...string)) {
+		gauges := promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "bigkey_" + name, Help: help, ConstLabels: target}, labels)
+		return func(value float64, labelValues ...string) {
+			for i, text := range labelValues {
+				labelValues[i] = strings.ToValidUTF8(text, "?")
+			}
+			gauges.WithLabelValues(labelValues...).Set(value)
+		}
 	}
 	found := slices.DeleteFunc(slices.Clone(r.Keys), func(k bigkey.Key) bool { return k.Accepted })
 	var total, largest, longest, noTTL, complete float64
@@ -45,40 +48,30 @@ func writeMetrics(w io.Writer, r *bigkey.Report, named int) {
 	if r.Complete {
 		complete = 1
 	}
-	metric("keys", "Big keys that --keep does not accept.").set(float64(r.Found))
-	metric("keys_bytes", "Their memory.").set(total)
-	metric("keys_without_ttl", "Those of them that never expire.").set(noTTL)
-	metric("largest_bytes", "The memory of the largest of them.").set(largest)
-	metric("largest_elements", "The elements of the longest of them.").set(longest)
-	metric("accepted_keys", "Big keys that --keep accepts.").set(float64(len(r.Keys) - len(found)))
-	metric("scan_complete", "1 if the scan saw everything.").set(complete)
-	metric("scan_timestamp_seconds", "When the scan finished.").set(float64(r.Finished.Unix()))
-	metric("scan_duration_seconds", "How long the scan took.").set(r.Finished.Sub(r.Started).Seconds())
-	metric("shard_skew_ratio", "The largest shard's memory over the mean.").set(r.Skew)
-	g := metric("scanned_keys", "Keys that were measured.")
+	metric("keys", "Big keys that --keep does not accept.")(float64(r.Found))
+	metric("keys_bytes", "Their memory.")(total)
+	metric("keys_without_ttl", "Those of them that never expire.")(noTTL)
+	metric("largest_bytes", "The memory of the largest of them.")(largest)
+	metric("largest_elements", "The elements of the longest of them.")(longest)
+	metric("accepted_keys", "Big keys that --keep accepts.")(float64(len(r.Keys) - len(found)))
+	metric("scan_complete", "1 if the scan saw everything.")(complete)
+	metric("scan_timestamp_seconds", "When the scan finished.")(float64(r.Finished.Unix()))
+	metric("scan_duration_seconds", "How long the scan took.")(r.Finished.Sub(r.Started).Seconds())
+	metric("shard_skew_ratio", "The largest shard's memory over the mean.")(r.Skew)
+	keys, bytes := metric("scanned_keys", "Keys that were measured.", "node"), metric("scanned_bytes", "Their memory.", "node")
 	for _, s := range r.Shards {
-		g.set(float64(s.Keys), "node", s.Node)
+		keys(float64(s.Keys), s.Node)
+		bytes(float64(s.Bytes), s.Node)
 	}
-	g = metric("scanned_bytes", "Their memory.")
-	for _, s := range r.Shards {
-		g.set(float64(s.Bytes), "node", s.Node)
-	}
-	if named == 0 {
-		return
-	}
-	g = metric("key_bytes", "The memory of one of the largest big keys.")
+	bytes = metric("key_bytes", "The memory of one of the largest big keys.", "node", "db", "type", "key")
 	for _, k := range found[:min(named, len(found))] {
-		g.set(value(k.Bytes), "node", k.Node, "db", strconv.Itoa(k.DB), "type", k.Type, "key", keyname.Text(k.Name))
+		bytes(value(k.Bytes), k.Node, strconv.Itoa(k.DB), k.Type, keyname.Text(k.Name))
 	}
-	g = metric("pattern_bytes", "The memory of the keys of a pattern.")
+	bytes = metric("pattern_bytes", "The memory of the keys of a pattern.", "pattern")
 	for _, p := range r.Patterns[:min(named, len(r.Patterns))] {
-		g.set(float64(p.Bytes), "pattern", p.Pattern)
+		bytes(float64(p.Bytes), p.Pattern)
 	}
+	return registry
 }
 
-func value(n *int64) float64 {
-	if n == nil {
-		return 0
-	}
-	return float64(*n)
-}
+func value(n *int64) float64 { return float64(*cmp.Or(n, new(int64))) }

@@ -115,7 +115,7 @@ func (s *scanCommand) write(stdout io.Writer, report *bigkey.Report) error {
 		w := bufio.NewWriter(stdout)
 		return cmp.Or(s.render(w, report), w.Flush())
 	}
-	// Key names may be secret; metrics without them are for a collector that runs as another user.
+	// Key names may be secret; metrics have them only on request, and their collector runs as another user.
 	var mode fs.FileMode = 0o600
 	if s.format == "prometheus" {
 		mode = 0o644
@@ -137,7 +137,7 @@ func (s *scanCommand) render(w io.Writer, report *bigkey.Report) error {
 		if s.showKeys {
 			named = s.top
 		}
-		writeMetrics(w, report, named)
+		return writeMetrics(w, report, named)
 	default:
 		writeTable(w, report, s.top)
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/heatsink/heatsink/bigkey"
 	"github.com/heatsink/heatsink/internal/keyname"
@@ -22,12 +23,7 @@ func nameText(name string) string {
 func bytesText(n int64) string  { return humanize.IBytes(uint64(max(n, 0))) }
 func numberText(n int64) string { return humanize.Comma(n) }
 
-func plural[T int | int64](n T, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return numberText(int64(n)) + " " + noun
-}
+func plural[T int | int64](n T, noun string) string { return english.Plural(int(n), noun, "") }
 
 func sizeText(k bigkey.Key) string {
 	if k.Bytes != nil && k.Accuracy != bigkey.Exact {
