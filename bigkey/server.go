@@ -1,10 +1,3 @@
-// Package bigkey finds the big keys of a Redis deployment and removes them
-// without stalling it.
-//
-// [Scan] makes a [Report]. [PlanUnlink] turns a report or key names into a
-// [Plan] to review and run. [Restore] brings back what a plan saved, and [Split]
-// copies a big collection into smaller ones. Each takes the address of a single
-// server, a Sentinel or any node of a cluster, and paces itself.
 package bigkey
 
 import (
@@ -15,7 +8,6 @@ import (
 	"time"
 
 	"github.com/heatsink/heatsink/internal/deployment"
-	"github.com/heatsink/heatsink/internal/glob"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 
@@ -72,42 +64,4 @@ func withACL(err error, d *deployment.Dialer, commands string) error {
 		return err
 	}
 	return fmt.Errorf("%w\nThis gives the user what is needed: %s", err, d.ACL(commands))
-}
-
-// Thresholds say which keys are big: those that reach either.
-type Thresholds struct {
-	// MinSize is in bytes of the server's memory, as MEMORY USAGE counts them.
-	MinSize int64 `json:"min_size"`
-	// MinElements is the length of a collection.
-	MinElements int64 `json:"min_elements"`
-}
-
-func (t Thresholds) withDefaults() (Thresholds, error) {
-	if t.MinSize < 0 || t.MinElements < 0 {
-		return t, errors.New("bigkey: MinSize or MinElements is negative")
-	}
-	return Thresholds{cmp.Or(t.MinSize, DefaultMinSize), cmp.Or(t.MinElements, DefaultMinElements)}, nil
-}
-
-// matcher returns a function that reports whether a name matches any of the Redis globs.
-func matcher(patterns ...string) func(name string) bool {
-	compiled := make([]glob.Pattern, len(patterns))
-	for i, pattern := range patterns {
-		compiled[i] = glob.Compile(pattern)
-	}
-	return func(name string) bool {
-		for i := range compiled {
-			if compiled[i].Match(name) {
-				return true
-			}
-		}
-		return false
-	}
-}
-
-// filter returns a function that reports whether a key is in the database and
-// matches the glob, of which either may be left out.
-func filter(onlyDB *int, pattern string) func(db int, name string) bool {
-	matches := matcher(cmp.Or(pattern, "*"))
-	return func(db int, name string) bool { return (onlyDB == nil || db == *onlyDB) && matches(name) }
 }

@@ -11,15 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/batch"
-	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/lease"
 )
 
-const (
-	maxBatch  = 100_000
-	warmBatch = 500
-	warmPause = 50 * time.Millisecond
-)
+const maxBatch = 100_000
 
 // Get returns key's value, from Redis or else from a load that all its callers
 // share. The value is the caller's own. If ctx ends, the load goes on.
@@ -160,46 +155,6 @@ func (c *Cache[V]) collect(ctx context.Context, f *flight) (value V, err error) 
 		return c.cfg.Fallback(ctx, f.key)
 	}
 	return value, o.err
-}
-
-// Warm loads those of keys that are not cached, 500 at a time. It waits for
-// MaxLoads and LoadRate as long as ctx allows, and stops at the first failure,
-// which includes Redis being down.
-func (c *Cache[V]) Warm(ctx context.Context, keys []string) error {
-	if err := c.check(keys...); err != nil {
-		return err
-	}
-	for chunk := range slices.Chunk(keys, warmBatch) {
-		for left := distinct(chunk); len(left) > 0; {
-			var err error
-			if left, err = c.warm(ctx, left); err != nil {
-				return err
-			}
-			if len(left) > 0 && clock.Sleep(ctx, warmPause) != nil {
-				return ctx.Err()
-			}
-		}
-	}
-	return nil
-}
-
-// warm returns the keys that the limits refused.
-func (c *Cache[V]) warm(ctx context.Context, keys []string) (refused []string, err error) {
-	if slices.ContainsFunc(keys, func(key string) bool { return c.breakers.Open(key) }) {
-		return nil, fmt.Errorf("cacheaside: warming: %w", errRedisDown)
-	}
-	flights, err := c.resolve(ctx, keys)
-	for _, f := range flights {
-		switch o := f.wait(ctx); {
-		case o.overloaded():
-			refused = append(refused, f.key)
-		case !o.storable():
-			return nil, o.err
-		case o.unstored != nil:
-			return nil, fmt.Errorf("cacheaside: warming: %w", o.unstored)
-		}
-	}
-	return refused, err
 }
 
 func distinct(keys []string) []string {

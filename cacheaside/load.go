@@ -3,8 +3,6 @@ package cacheaside
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -77,86 +75,6 @@ func (c *Cache[V]) watch(ctx context.Context, token string, flights []*flight) (
 		})
 	})
 	return stop
-}
-
-// fetch makes one call of the loader, under the limits.
-func (c *Cache[V]) fetch(ctx context.Context, keys []string) []outcome {
-	if c.closed.Load() || !c.limits.acquire(ctx) {
-		if c.closed.Load() {
-			return allFail(keys, ErrClosed)
-		}
-		c.stats.loads[loadRefused].Add(1)
-		return allFail(keys, ErrOverloaded)
-	}
-	timed, cancel := context.WithTimeout(ctx, c.cfg.LoadTimeout)
-	defer cancel()
-	result := make(chan []outcome, 1)
-	go c.guard(timed, keys, result)
-	var outcomes []outcome
-	select {
-	case outcomes = <-result:
-	case <-timed.Done():
-		outcomes = allFail(keys, fmt.Errorf("%w: it outlasted LoadTimeout: %w", ErrLoadFailed, timed.Err()))
-	}
-	switch {
-	case ctx.Err() != nil:
-		return allFail(keys, ErrClosed)
-	case slices.ContainsFunc(outcomes, func(o outcome) bool { return !o.storable() }):
-		c.stats.loads[loadFailed].Add(1)
-	default:
-		c.stats.loads[loadDone].Add(1)
-	}
-	return outcomes
-}
-
-// guard runs the user's code on a goroutine of its own, so that it can panic,
-// exit or hang without harm to its waiters. It keeps its place under MaxLoads
-// for as long as it really runs.
-func (c *Cache[V]) guard(ctx context.Context, keys []string, result chan<- []outcome) {
-	began := time.Now()
-	var outcomes []outcome
-	defer func() {
-		if cause := recover(); cause != nil {
-			outcomes = allFail(keys, fmt.Errorf("%w: panic: %v\n\n%s", ErrLoadFailed, cause, debug.Stack()))
-		} else if outcomes == nil {
-			outcomes = allFail(keys, fmt.Errorf("%w: its goroutine exited", ErrLoadFailed))
-		}
-		c.stats.loadTime.Add(int64(time.Since(began)))
-		c.limits.release()
-		result <- outcomes
-	}()
-	outcomes = c.callLoader(ctx, keys)
-}
-
-func (c *Cache[V]) callLoader(ctx context.Context, keys []string) []outcome {
-	if len(keys) == 1 && c.cfg.Load != nil {
-		value, err := c.cfg.Load(ctx, keys[0])
-		switch {
-		case errors.Is(err, ErrNotFound):
-			return allFail(keys, ErrNotFound)
-		case err != nil:
-			return allFail(keys, fmt.Errorf("%w: %w", ErrLoadFailed, err))
-		}
-		return []outcome{c.encode(value)}
-	}
-	values, err := c.cfg.LoadMany(ctx, slices.Clone(keys))
-	if errors.Is(err, ErrNotFound) {
-		// It does not say which keys it is about, and must not pass for an answer.
-		return allFail(keys, fmt.Errorf("%w: LoadMany must leave out absent keys, and not return %q", ErrLoadFailed, err.Error()))
-	} else if err != nil {
-		return allFail(keys, fmt.Errorf("%w: %w", ErrLoadFailed, err))
-	}
-	outcomes := allFail(keys, ErrNotFound)
-	for i, key := range keys {
-		if value, found := values[key]; found {
-			outcomes[i] = c.encode(value)
-		}
-	}
-	return outcomes
-}
-
-func allFail(keys []string, err error) []outcome {
-	return slices.Repeat([]outcome{{err: err}}, len(keys))
 }
 
 // settle finishes the flights only after Redis has their outcomes, so that a

@@ -1,13 +1,11 @@
 package hotkey
 
 import (
-	"encoding/binary"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/replica"
 	"github.com/heatsink/heatsink/internal/reply"
 	"github.com/heatsink/heatsink/localcache"
@@ -15,8 +13,7 @@ import (
 
 const (
 	// maxVariants is how many kinds of read are kept for one key.
-	maxVariants       = 64
-	maxSignatureBytes = 16 << 10
+	maxVariants = 64
 	// All variants together get a quarter of CacheBytes on top of it, but at least this.
 	minVariantBudget = 1 << 20
 )
@@ -45,59 +42,6 @@ type cached struct {
 }
 
 type entry = localcache.Entry[cached]
-
-// signatureBuffer holds most signatures, on the stack.
-type signatureBuffer [128]byte
-
-var getSignature = appendSignatureHead(nil, reply.String, command.Get, 1)
-
-func appendSignatureHead(b []byte, kind reply.Kind, spec *command.Spec, keys int) []byte {
-	return append(append(append(b, byte(kind)), spec.Name...), byte(min(keys, 2)))
-}
-
-// signature identifies a read among those of its first hot key. It is nil for
-// one that must not be served.
-//
-// Keys must be strings or bytes, and not empty, because go-redis routes other
-// keys by something else than what it sends.
-func (r *request) signature(b []byte) []byte {
-	kind, n := reply.KindOf(r.cmd), r.keys.Len()
-	if kind == reply.None {
-		return nil
-	}
-	for i := range n {
-		if key, _ := command.Plain(r.args[r.keys.At(i)]); key == "" || len(key) > maxKeyBytes {
-			return nil
-		}
-	}
-	b = appendSignatureHead(b, kind, r.spec, n)
-	for i := 1; i < len(r.args); i++ {
-		if n == 1 && i == r.keys.At(0) {
-			continue
-		}
-		if text, _ := command.Plain(r.args[i]); len(text) > maxKeyBytes {
-			return nil
-		}
-		start := len(b) + 2
-		var ok bool
-		if b, ok = command.Append(append(b, 0, 0), r.args[i]); !ok || len(b)-start > maxKeyBytes || len(b) > maxSignatureBytes {
-			return nil
-		}
-		binary.BigEndian.PutUint16(b[start-2:], uint16(len(b)-start))
-	}
-	return b
-}
-
-// frozenArgs returns the arguments as strings that share nothing with the caller.
-func (r *request) frozenArgs() []any {
-	args := make([]any, len(r.args))
-	args[0] = r.spec.Name
-	for i := 1; i < len(args); i++ {
-		wire, _ := command.Append(nil, r.args[i])
-		args[i] = string(wire)
-	}
-	return args
-}
 
 func (k *hotKey) allVariants() []*variant {
 	if all := k.variants.Load(); all != nil {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/heatsink/heatsink/bigkey"
 )
@@ -153,26 +152,4 @@ func (c *connection) tlsConfig() (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
-}
-
-func askPassword(cmd *cobra.Command) (string, error) {
-	read := func() (string, error) { return readLine(cmd.InOrStdin()) }
-	if fd, ok := terminal(cmd.InOrStdin()); ok {
-		state, err := term.GetState(fd)
-		if err != nil {
-			return "", failed(err)
-		}
-		defer func() { _ = term.Restore(fd, state) }() // Ctrl-C would leave the echo off
-		fmt.Fprint(cmd.ErrOrStderr(), "Password: ")
-		defer fmt.Fprintln(cmd.ErrOrStderr())
-		read = func() (string, error) {
-			password, err := term.ReadPassword(fd)
-			return string(password), err
-		}
-	}
-	password, err := await(cmd.Context(), read)
-	if err != nil {
-		return "", failed(fmt.Errorf("no password was given: %w", err))
-	}
-	return password, nil
 }

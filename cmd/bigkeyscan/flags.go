@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"strconv"
 	"strings"
@@ -124,17 +123,4 @@ func withoutValue(_ *cobra.Command, err error) error {
 		return fmt.Errorf("unknown flag: -%s", unknown.GetSpecifiedName())
 	}
 	return err
-}
-
-// readLine reads no further than the line's end, so that the rest is there for the next reader.
-func readLine(in io.Reader) (string, error) {
-	var line []byte
-	for b := make([]byte, 1); len(line) < 64<<10; line = append(line, b[0]) {
-		if _, err := io.ReadFull(in, b); err != nil && len(line) == 0 {
-			return "", err
-		} else if err != nil || b[0] == '\n' {
-			break
-		}
-	}
-	return strings.TrimSuffix(string(line), "\r"), nil
 }

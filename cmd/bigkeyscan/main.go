@@ -15,7 +15,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 )
 
 const (
@@ -93,30 +92,4 @@ func failed(err error) error { return exitError{exitFailed, err} }
 
 func incomplete(format string, args ...any) error {
 	return exitError{exitIncomplete, fmt.Errorf(format, args...)}
-}
-
-// terminal returns the file descriptor of a stream that is a terminal.
-func terminal(stream any) (fd int, ok bool) {
-	file, ok := stream.(*os.File)
-	if !ok {
-		return 0, false
-	}
-	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
-}
-
-// await returns what a read from the user gives, or ctx's error after Ctrl-C.
-func await(ctx context.Context, read func() (string, error)) (string, error) {
-	var text string
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		text, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return text, err
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
 }

@@ -141,21 +141,6 @@ func (u *unlinkCommand) show(out io.Writer, plan *bigkey.Plan) error {
 	return err
 }
 
-func confirm(cmd *cobra.Command, question string) error {
-	if _, ok := terminal(cmd.InOrStdin()); !ok {
-		return errors.New("nothing was removed: there is no terminal to ask on; give --yes to go ahead")
-	}
-	fmt.Fprint(cmd.ErrOrStderr(), question+" Type yes to go ahead: ")
-	answer, err := await(cmd.Context(), func() (string, error) { return readLine(cmd.InOrStdin()) })
-	if err != nil {
-		fmt.Fprintln(cmd.ErrOrStderr())
-	}
-	if !strings.EqualFold(strings.TrimSpace(answer), "yes") {
-		return failed(errors.New("nothing was removed"))
-	}
-	return nil
-}
-
 func (u *unlinkCommand) execute(cmd *cobra.Command, plan *bigkey.Plan) error {
 	if len(plan.Keys)+len(plan.Spared) == 0 {
 		return nil
