@@ -6,8 +6,8 @@ import (
 	"strconv"
 )
 
-// ErrMalformed says that a chunk does not fit its kind or its value's type.
-var ErrMalformed = errors.New("a piece of the value is malformed")
+// errMalformed says that a chunk does not fit its kind or its value's type.
+var errMalformed = errors.New("a piece of the value is malformed")
 
 // Commands returns what writes a chunk to key. Whatever the chunk holds, no
 // command names another key.
@@ -17,7 +17,7 @@ func Commands(key, keyType string, c Chunk) ([][]string, error) {
 	add := func(args ...string) { commands = append(commands, args) }
 	switch stream := keyType == "stream"; {
 	case n == 0:
-		return nil, ErrMalformed
+		return nil, errMalformed
 	case c.Kind == Elements && stream:
 		return entryCommands(key, items)
 	case c.Kind == Elements:
@@ -43,7 +43,7 @@ func Commands(key, keyType string, c Chunk) ([][]string, error) {
 			add("XCLAIM", key, items[0], entry[1], "0", entry[0], "TIME", entry[2], "RETRYCOUNT", entry[3], "FORCE", "JUSTID")
 		}
 	default:
-		return nil, ErrMalformed
+		return nil, errMalformed
 	}
 	return commands, nil
 }
@@ -53,7 +53,7 @@ var addCommands = map[string]string{"string": "APPEND", "list": "RPUSH", "set": 
 func elementCommands(key, keyType string, items []string) ([][]string, error) {
 	name := addCommands[keyType]
 	if name == "" || len(items)%Width(keyType) != 0 || keyType == "string" && len(items) != 1 {
-		return nil, ErrMalformed
+		return nil, errMalformed
 	}
 	command := slices.Concat([]string{name, key}, items)
 	for i := 2; keyType == "zset" && i < len(command); i += 2 {
@@ -66,11 +66,11 @@ func entryCommands(key string, items []string) ([][]string, error) {
 	var commands [][]string
 	for len(items) > 0 {
 		if len(items) < 2 {
-			return nil, ErrMalformed
+			return nil, errMalformed
 		}
 		n, err := strconv.Atoi(items[1])
 		if err != nil || n < 0 || n > len(items)-2 {
-			return nil, ErrMalformed
+			return nil, errMalformed
 		}
 		commands = append(commands, slices.Concat([]string{"XADD", key, items[0]}, items[2:2+n]))
 		items = items[2+n:]

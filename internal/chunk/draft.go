@@ -19,8 +19,8 @@ const draftLife = 24 * time.Hour
 const commandsPerBatch = 400
 
 var (
-	// ErrExists says that a name is taken.
-	ErrExists = errors.New("a key of that name exists")
+	// errExists says that a name is taken.
+	errExists = errors.New("a key of that name exists")
 	// ErrUnanswered says that Publish may have succeeded.
 	ErrUnanswered = errors.New("the server did not say whether the copy got its name")
 )
@@ -36,7 +36,7 @@ type Draft struct {
 	started, sealed bool
 }
 
-// NewDraft starts a value for key, or returns ErrExists. It writes nothing yet.
+// NewDraft starts a value for key, or returns errExists. It writes nothing yet.
 func NewDraft(c *deployment.Conn, key, keyType string) (*Draft, error) {
 	if err := nameIsFree(c, key); err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func NewDraft(c *deployment.Conn, key, keyType string) (*Draft, error) {
 func nameIsFree(c *deployment.Conn, key string) error {
 	existing, err := c.Do("TYPE", key)
 	if err == nil && existing.Text != "none" {
-		return ErrExists
+		return errExists
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (d *Draft) Add(ctx context.Context, c Chunk) error {
 	case err != nil:
 		return err
 	case c.Kind == Elements && d.sealed:
-		return ErrMalformed
+		return errMalformed
 	case c.Kind != Elements:
 		err = d.seal(ctx)
 	}
@@ -131,7 +131,7 @@ func (d *Draft) Ready(ctx context.Context) error {
 }
 
 // Publish gives the value its expiry, in Unix milliseconds or 0 for none, and
-// its name. It returns ErrExists if that has been taken meanwhile.
+// its name. It returns errExists if that has been taken meanwhile.
 func (d *Draft) Publish(ctx context.Context, expireAt int64) error {
 	if err := d.seal(ctx); err != nil {
 		return err
@@ -151,7 +151,7 @@ func (d *Draft) Publish(ctx context.Context, expireAt int64) error {
 	case err != nil:
 		return fmt.Errorf("%w: %w", ErrUnanswered, err)
 	case renamed.Int == 0:
-		return ErrExists
+		return errExists
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func (m *Map) Unassigned() int {
 	if m.Kind != Cluster || m.Hidden != nil {
 		return 0
 	}
-	missing := SlotCount
+	missing := slotCount
 	for _, s := range m.Shards {
 		for _, r := range s.Slots {
 			missing -= r[1] - r[0] + 1

@@ -7,12 +7,12 @@ import (
 	"github.com/heatsink/heatsink/internal/hashtag"
 )
 
-// SlotCount is the number of slots in a cluster.
-const SlotCount = 16384
+// slotCount is the number of slots in a cluster.
+const slotCount = 16384
 
 // Slot returns the cluster slot of a key.
 func Slot(key string) int {
-	return int(crc16(0, hashtag.Of(key)) % SlotCount)
+	return int(crc16(0, hashtag.Of(key)) % slotCount)
 }
 
 // Sibling returns an unused name in the same slot as key, so that one can be
@@ -25,7 +25,7 @@ func Sibling(key, purpose string) string {
 	slot, state := Slot(key), crc16(0, stem)
 	var buf [16]byte
 	for n := int64(0); ; n++ {
-		if suffix := strconv.AppendInt(buf[:0], n, 36); int(crc16(state, string(suffix))%SlotCount) == slot {
+		if suffix := strconv.AppendInt(buf[:0], n, 36); int(crc16(state, string(suffix))%slotCount) == slot {
 			return stem + string(suffix)
 		}
 	}

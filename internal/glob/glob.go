@@ -81,9 +81,6 @@ func parseSet(pattern string) (s step, rest string) {
 	return s, strings.TrimPrefix(pattern, "]")
 }
 
-// Prefix returns the bytes that every matching name starts with.
-func (p *Pattern) Prefix() string { return p.prefix }
-
 // Match reports whether the whole name matches, in time bounded by the product
 // of the two lengths.
 func (p *Pattern) Match(name string) bool {

@@ -49,7 +49,7 @@ func TestIDsThatLookLikeWordsAreFoldedAndSumsStayExact(t *testing.T) {
 		if i >= 9000 {
 			table.Add("late:7", 4)
 		}
-		require.LessOrEqual(t, len(table.groups), Capacity)
+		require.LessOrEqual(t, len(table.groups), capacity)
 	}
 	data, err := json.Marshal(&shards[1])
 	require.NoError(t, err)
@@ -65,7 +65,7 @@ func TestIDsThatLookLikeWordsAreFoldedAndSumsStayExact(t *testing.T) {
 	}
 	assert.LessOrEqual(t, len(groups), 10)
 	assert.EqualValues(t, 64_000, total)
-	for pattern, want := range map[string]int64{"user:*:name": 10_000, "edge:*": 20_000, Rest: 30_000, "late:*": 4000} {
+	for pattern, want := range map[string]int64{"user:*:name": 10_000, "edge:*": 20_000, restPattern: 30_000, "late:*": 4000} {
 		assert.InEpsilon(t, want, bytes[pattern], 0.05, "%s in %v", pattern, groups)
 	}
 }

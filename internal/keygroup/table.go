@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// Capacity is the most groups that a Table holds.
-	Capacity = 2048
-	// Rest is the pattern of the keys that fit no other group.
-	Rest = "*"
+	// capacity is the most groups that a Table holds.
+	capacity = 2048
+	// restPattern is the pattern of the keys that fit no other group.
+	restPattern = "*"
 
 	// A segment with this many values is an id, even if it looks like a word.
 	wideAt = 100
@@ -64,17 +64,17 @@ func (t *Table) Merge(other *Table) {
 
 func (t *Table) insert(g Group) {
 	t.put(g)
-	if len(t.groups) < Capacity {
+	if len(t.groups) < capacity {
 		return
 	}
 	t.foldIDs()
-	for i := maxSegments - 1; i >= 1 && len(t.groups) > Capacity/2; i-- {
+	for i := maxSegments - 1; i >= 1 && len(t.groups) > capacity/2; i-- {
 		t.fold(i, true)
 	}
-	if len(t.groups) > Capacity/2 {
+	if len(t.groups) > capacity/2 {
 		t.fold(0, false)
 	}
-	t.keep(Capacity / 2)
+	t.keep(capacity / 2)
 }
 
 func (t *Table) put(g Group) {
@@ -137,15 +137,15 @@ func widen(out, pattern []byte, i int, toEnd bool) []byte {
 	return out
 }
 
-// keep moves all but the n largest groups to Rest.
+// keep moves all but the n largest groups to restPattern.
 func (t *Table) keep(n int) {
 	if len(t.groups) <= n {
 		return
 	}
-	named := slices.DeleteFunc(t.sorted(), func(g Group) bool { return g.Pattern == Rest })
+	named := slices.DeleteFunc(t.sorted(), func(g Group) bool { return g.Pattern == restPattern })
 	for _, g := range named[n-1:] {
 		delete(t.groups, g.Pattern)
-		t.put(Group{Pattern: Rest, Keys: g.Keys, Bytes: g.Bytes})
+		t.put(Group{Pattern: restPattern, Keys: g.Keys, Bytes: g.Bytes})
 	}
 }
 
