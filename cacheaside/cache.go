@@ -33,6 +33,7 @@ var (
 	ErrClosed = errors.New("cacheaside: closed")
 
 	errRedisDown = errors.New("the breaker is open, as Redis is down")
+	errUnleased  = errors.New("a key cannot be stored, as Redis is down or the key is being invalidated")
 	errFilterKey = errors.New("cacheaside: the key is Filter.Key")
 )
 

@@ -1,6 +1,7 @@
 package cacheaside
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -82,6 +83,9 @@ func (c *Cache[V]) watch(ctx context.Context, token string, flights []*flight) (
 func (c *Cache[V]) settle(ctx context.Context, token string, flights []*flight, outcomes []outcome) {
 	if token == noLease {
 		c.stats.unleased.Add(int64(len(flights)))
+		for i, f := range flights {
+			outcomes[i].unstored = cmp.Or(f.unstored, errUnleased)
+		}
 	} else {
 		c.store(context.WithoutCancel(ctx), token, flights, outcomes)
 	}

@@ -308,3 +308,19 @@ func TestALargeBatchMeetsAnOutageOnce(t *testing.T) {
 		require.LessOrEqual(t, pipelines.Load(), int64(1+retryBatch/batch.Size), "one round of retries")
 	})
 }
+
+func TestWarmFailsForAKeyThatItCannotStore(t *testing.T) {
+	t.Parallel()
+	rdb, key := standalone(t).plain(t), newKey()
+	rdb.AddHook(tap(func(cmd redis.Cmder, send func() error) error {
+		if cmd.Name() == "del" {
+			return errors.New("lost")
+		}
+		return send()
+	}))
+	c, err := New(rdb, Config[string]{TTL: time.Hour, Load: tableOf("row", key).load})
+	require.NoError(t, err)
+	require.ErrorIs(t, c.Invalidate(t.Context(), key), ErrNotInvalidated)
+	require.ErrorContains(t, c.Warm(t.Context(), []string{key}), "warming")
+	require.ErrorIs(t, c.Close(), ErrNotInvalidated)
+}
