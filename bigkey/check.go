@@ -29,6 +29,7 @@ var (
 	errGroups    = spared{Left, "it is a stream with consumer groups, which would be destroyed; --consumer-groups allows that"}
 	errUsedSince = spared{Skipped, "it was used since the scan"}
 	errUsed      = spared{Skipped, "it was used too recently"}
+	errSwapped   = spared{Left, "SWAPDB may have put another key in its place; scan the primary again"}
 	errNoIdle    = spared{Left, "the server does not tell its idle time, as under an LFU policy"}
 )
 
@@ -137,9 +138,17 @@ func (c *check) sizeAndGroups(ctx context.Context) error {
 	if len(groups.Items) > 0 && !c.ConsumerGroups {
 		return errGroups
 	}
-	c.groups = ""
+	var text strings.Builder
 	for _, g := range groups.Items {
-		c.groups += fmt.Sprintf("%s %d %d %s\n", g.At(1).Text, g.At(3).Int, g.At(5).Int, g.At(7).Text)
+		consumers, err := c.conn.Paced(ctx, "XINFO", "CONSUMERS", c.key.Name, g.At(1).Text)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(&text, "%s %s\n", g.At(1).Text, g.At(7).Text)
+		for _, consumer := range consumers.Items {
+			fmt.Fprintf(&text, " %s %d\n", consumer.At(1).Text, consumer.At(3).Int)
+		}
 	}
+	c.groups = text.String()
 	return err
 }

@@ -1,6 +1,8 @@
 package bigkey
 
 import (
+	"bytes"
+	"encoding/json"
 	"net"
 	"strconv"
 	"sync/atomic"
@@ -61,4 +63,35 @@ func TestAReplicasAddressThatLeadsElsewhereIsNotScanned(t *testing.T) {
 	})
 	_, err := Scan(t.Context(), at(primary.Addr), ScanOptions{Replicas: true})
 	assert.ErrorContains(t, err, "leads to another server")
+}
+
+func TestUnlinkSparesWhatSwapDBBroughtIn(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	do(t, n, "SWAPDB 0 1") // before the scan, it does not matter
+	fill(t, n, "hash", "catalog", 400)
+	fill(t, n.db(t, 1), "hash", "catalog", 500)
+	before := n.DBSize(t.Context()).Val() + n.db(t, 1).DBSize(t.Context()).Val()
+	swap := func() { do(t, n, "SWAPDB 0 1") }
+	fromScan := func() UnlinkOptions {
+		saved, err := json.Marshal(scanned(t, at(n.Addr), ScanOptions{DB: new(1)}))
+		require.NoError(t, err)
+		r, err := ReadReport(bytes.NewReader(saved))
+		require.NoError(t, err)
+		return UnlinkOptions{Report: r}
+	}
+	want := "left: " + errSwapped.Error()
+
+	opts := fromScan()
+	swap()
+	assert.Equal(t, want, ran(t, planned(t, at(n.Addr), opts), RunOptions{})["catalog"])
+	for _, opts := range []UnlinkOptions{fromScan(), {Names: []string{"catalog"}}} {
+		assert.Equal(t, want, ran(t, planned(t, at(n.Addr), opts), RunOptions{Audit: lastMoment(swap)})["catalog"])
+	}
+	require.Equal(t, before, n.DBSize(t.Context()).Val()+n.db(t, 1).DBSize(t.Context()).Val())
+
+	opts = fromScan()
+	opts.Report.Deployment.Swaps = nil // as in a report of the first release
+	assert.Len(t, planned(t, at(n.Addr), opts).Keys, 1)
+	assert.Equal(t, "unlinked", ran(t, planned(t, at(n.Addr), fromScan()), RunOptions{})["catalog"])
 }

@@ -45,6 +45,8 @@ type Plan struct {
 	opts   UnlinkOptions
 	dialer *deployment.Dialer
 	router *deployment.Router
+	// swaps is each master's count of SWAPDB when its keys were chosen.
+	swaps map[string]int64
 	// patience is how long a lazy-free backlog may take to drain.
 	patience time.Duration
 }
@@ -62,7 +64,7 @@ func PlanUnlink(ctx context.Context, server Server, opts UnlinkOptions) (*Plan, 
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
-	p := &Plan{opts: opts, dialer: dialer, patience: backlogPatience}
+	p := &Plan{opts: opts, dialer: dialer, swaps: map[string]int64{}, patience: backlogPatience}
 	if p.router, err = deployment.NewRouter(ctx, dialer); err == nil {
 		defer p.router.Close()
 		err = p.choose(ctx)
@@ -173,6 +175,11 @@ func (p *Plan) ofThisDeployment(keys []Key) ([]Key, error) {
 		return nil, fmt.Errorf("the report is of another deployment (%q) than the one at %s, or that has restarted since; scan it again",
 			reported.Address, p.dialer.Addr)
 	}
+	for name, liveName := range masters {
+		if swaps, known := reported.Swaps[name]; known {
+			p.swaps[liveName] = swaps
+		}
+	}
 	var ours []Key
 	for _, k := range keys {
 		if master, ok := masters[k.Master]; ok {
@@ -192,7 +199,7 @@ func (p *Plan) preview(ctx context.Context, k *Key) error {
 	}
 	k.Node = c.Addr
 	check := &check{UnlinkOptions: &p.opts, conn: c, key: k}
-	if err := check.typeAndUse(); err != nil {
+	if err := cmp.Or(p.sameDatabases(c, k.Master), check.typeAndUse()); err != nil {
 		return err
 	}
 	// A plan that is never run must not make its keys look used to the next one.
@@ -204,5 +211,19 @@ func (p *Plan) preview(ctx context.Context, k *Key) error {
 			k.Bytes, k.Accuracy = &estimate.Int, Estimated
 		}
 	}
+	return nil
+}
+
+// sameDatabases returns an error if the databases may have changed places. Their
+// keys often have the same names, types and sizes, so nothing else would show it.
+func (p *Plan) sameDatabases(c *deployment.Conn, master string) error {
+	now, known, err := c.Swaps()
+	if err != nil || !known {
+		return err
+	}
+	if then, seen := p.swaps[master]; seen && then != now {
+		return errSwapped
+	}
+	p.swaps[master] = now
 	return nil
 }

@@ -34,8 +34,11 @@ end
 
 if want.groups then
   local groups = {}
-  for i, g in ipairs(redis.call('XINFO', 'GROUPS', key)) do
-    groups[i] = g[2] .. ' ' .. g[4] .. ' ' .. g[6] .. ' ' .. g[8] .. '\n'
+  for _, g in ipairs(redis.call('XINFO', 'GROUPS', key)) do
+    table.insert(groups, g[2] .. ' ' .. g[8] .. '\n')
+    for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', key, g[2])) do
+      table.insert(groups, ' ' .. consumer[2] .. ' ' .. consumer[4] .. '\n')
+    end
   end
   if table.concat(groups) ~= want.groups then return 'groups' end
 end

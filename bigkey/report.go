@@ -46,6 +46,8 @@ type Deployment struct {
 	Address string `json:"address"`
 	// IDs are run, replication or node ids, by Sentinel master or else under "".
 	IDs map[string][]string `json:"ids"`
+	// Swaps is how often the scanned node had run SWAPDB, under the same names as IDs.
+	Swaps map[string]int64 `json:"swaps,omitempty"`
 }
 
 // Total is a number of keys and their memory.

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -200,4 +201,26 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
+}
+
+func TestAScanThatStartsWhileTheServerLoadsSeesEveryDatabase(t *testing.T) {
+	t.Parallel()
+	n := start(t, "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no")
+	do(t, n, "DEBUG POPULATE 1000 key 1100")
+	fill(t, n.db(t, 5), "set", "big", 400)
+	do(t, n, "CONFIG SET key-load-delay 50000")
+	reloader := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: n.Addr, ReadTimeout: -1, MaxRetries: -1}))
+	go reloader.Do(t.Context(), "DEBUG", "RELOAD")
+	loading := func() bool { return n.InfoMap(t.Context(), "persistence").Item("Persistence", "loading") == "1" }
+	redistest.Await(t, "the server is loading", loading)
+	finishLoading := func() bool {
+		do(t, n, "CONFIG SET key-load-delay 0")
+		redistest.Await(t, "the server has loaded", func() bool { return !loading() })
+		return true
+	}
+	// The load ends just before the first SCAN, or as the scan connects anew.
+	atScan := &redistest.Server{Addr: redistest.StartTripwire(t, n.Server, "\r\nSCAN\r\n", 1, finishLoading)}
+	r := scanned(t, at(redistest.StartTripwire(t, atScan, "NO-TOUCH", 2, finishLoading)), ScanOptions{Pattern: "big"})
+	assert.True(t, r.Complete)
+	assert.Equal(t, []string{"big"}, names(r.Keys))
 }

@@ -109,6 +109,9 @@ func (s *shardScan) attempt(ctx context.Context) error {
 	}
 	defer c.Close()
 	defer context.AfterFunc(ctx, c.Close)()
+	if info["loading"] == "1" { // it would list only the databases that it has come to
+		return wire.Error("LOADING the server is loading its data")
+	}
 	if err := s.join(c, info); err != nil {
 		return err
 	}

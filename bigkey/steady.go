@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/heatsink/heatsink/internal/deployment"
@@ -24,10 +25,10 @@ func (s *shardScan) checkSteady(ctx context.Context, c *deployment.Conn) error {
 
 // checkSame notes the gap if now is not the value that was first seen.
 func (s *shardScan) checkSame(first *string, now, gap string) {
-	if *first != "" && *first != now {
+	s.update(func(*shardState) { *first = cmp.Or(*first, now) })
+	if *first != now {
 		s.gap("%s", gap)
 	}
-	s.update(func(*shardState) { *first = now })
 }
 
 func (s *shardScan) checkRole(ctx context.Context, c *deployment.Conn) error {
@@ -59,9 +60,9 @@ func (s *shardScan) checkRole(ctx context.Context, c *deployment.Conn) error {
 }
 
 func (s *shardScan) checkSwaps(_ context.Context, c *deployment.Conn) error {
-	info, err := c.Info("commandstats")
-	if err == nil && info != nil {
-		s.checkSame(&s.state.Swaps, cmp.Or(info.Part("cmdstat_swapdb", "calls"), "0"), "databases were swapped during the scan")
+	swaps, known, err := c.Swaps()
+	if err == nil && known {
+		s.checkSame(&s.state.Swaps, strconv.FormatInt(swaps, 10), "databases were swapped during the scan")
 	}
 	return err
 }

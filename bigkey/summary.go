@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -17,7 +18,7 @@ import (
 const maxPatterns = 50
 
 func (s *scan) deployment() Deployment {
-	return Deployment{Kind: string(s.layout.Kind), Address: s.dialer.Addr, IDs: s.layout.Identity()}
+	return Deployment{Kind: string(s.layout.Kind), Address: s.dialer.Addr, IDs: s.layout.Identity(), Swaps: map[string]int64{}}
 }
 
 // report adds up the shards.
@@ -34,6 +35,9 @@ func (s *scan) report() *Report {
 		state.trim()
 		sum.merge(&state.tally)
 		eagerFree = append(eagerFree, state.EagerFree...)
+		if swaps, err := strconv.ParseInt(state.Swaps, 10, 64); err == nil {
+			r.Deployment.Swaps[shard.shard.Master] = swaps
+		}
 		node, gaps := cmp.Or(state.Node, shard.shard.Addr), shard.gaps()
 		for _, gap := range gaps {
 			r.Reasons = append(r.Reasons, node+": "+gap)

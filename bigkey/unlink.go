@@ -132,7 +132,9 @@ func (u *unlinker) remove(ctx context.Context, k *Key) error {
 	}
 	logStart := sync.OnceValue(func() error { return audit(u.Audit, Outcome{Key: *k, Result: started}, u.Backup) })
 	r := &removal{check: check{UnlinkOptions: &u.opts, conn: c, key: k}}
-	r.announce = func() error { return cmp.Or(logStart(), u.router.StillPrimary(ctx, c, k.Master, k.DB, k.Name)) }
+	r.announce = func() error {
+		return cmp.Or(logStart(), u.router.StillPrimary(ctx, c, k.Master, k.DB, k.Name), u.sameDatabases(c, k.Master))
+	}
 	if u.file != nil {
 		r.save = func(ctx context.Context) error { return u.save(ctx, c, k) }
 	}

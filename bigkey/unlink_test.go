@@ -220,6 +220,9 @@ func TestStreamsWithGroupsNeedTheirOwnOption(t *testing.T) {
 	p := planned(t, at(n.Addr), opts)
 	read := lastMoment(func() { do(t, n, "XREADGROUP GROUP workers one COUNT 1 STREAMS jobs >") })
 	assert.Equal(t, "left: it changed meanwhile", ran(t, p, RunOptions{Backup: tempPath(t), Audit: read})["jobs"])
+	do(t, n, "XREADGROUP GROUP workers two COUNT 1 STREAMS jobs >")
+	claim := lastMoment(func() { do(t, n, "XAUTOCLAIM jobs workers two 0 0") })
+	assert.Equal(t, "left: it changed meanwhile", ran(t, p, RunOptions{Backup: tempPath(t), Audit: claim})["jobs"])
 	assert.Equal(t, "unlinked", ran(t, p, RunOptions{Audit: read})["jobs"])
 }
 

@@ -60,3 +60,13 @@ func (c *Conn) MayHaveFieldExpiry() bool {
 	db := "db" + strconv.Itoa(c.db)
 	return cmp.Or(info.Part(db, "subexpiry"), info.Part(db, "keys_with_volatile_items")) != "0"
 }
+
+// Swaps returns how often the node has run SWAPDB, as far as it tells. A cluster
+// cannot swap databases.
+func (c *Conn) Swaps() (n int64, known bool, err error) {
+	if c.Kind == Cluster {
+		return 0, false, nil
+	}
+	info, err := c.Info("commandstats")
+	return number(info.Part("cmdstat_swapdb", "calls")), info != nil, err
+}
