@@ -38,6 +38,7 @@ func TestNamesReachNoMetricOrLogUnlessShown(t *testing.T) {
 	}})
 	other, _ := clusterRig(t, 1, Config{Name: "other", Fleet: &Fleet{Name: "f"}, ObserveOnly: true})
 	other.heat("token-s3cret")
+	other.await("the hook has met the node", func() bool { return len(other.nodeHooks()) > 0 })
 	r.heat("token-s3cret", "user:s3cret@example.com", "shown:1")
 	log.await(t, `"key":"shown:1"`)
 	text := scrapeText(t, r.Hook, other.Hook)
