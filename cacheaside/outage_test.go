@@ -324,3 +324,13 @@ func TestWarmFailsForAKeyThatItCannotStore(t *testing.T) {
 	require.ErrorContains(t, c.Warm(t.Context(), []string{key}), "warming")
 	require.ErrorIs(t, c.Close(), ErrNotInvalidated)
 }
+
+func TestASlotWithoutANodeOpensNoBreaker(t *testing.T) {
+	t.Parallel()
+	cluster, key := redistest.StartCluster(t, 1, 0), newKey()
+	admin := cluster.Primaries[0].Client(t)
+	require.NoError(t, admin.ClusterDelSlots(t.Context(), int(admin.ClusterKeySlot(t.Context(), key).Val())).Err())
+	c := open(t, cluster.Client(t), Config[string]{Load: tableOf("row", key).load})
+	requireGet(t, c, key, "row")
+	require.Zero(t, c.breakers.OpenCount())
+}

@@ -125,7 +125,8 @@ func (s *Set) probe(shard, key string, found *suspect) {
 	defer slow.Stop()
 	for {
 		err := s.rdb.PTTL(s.ctx, key).Err()
-		if err == nil || !Outage(err) || s.ctx.Err() != nil {
+		// For a slot without a node, the client picks any, and that one is well.
+		if err == nil || !Outage(err) || s.ctx.Err() != nil || redis.HasErrorPrefix(err, "CLUSTERDOWN Hash slot not served") {
 			return
 		}
 		if shard == everyShard && s.shardOf(key) != everyShard {
