@@ -1,6 +1,7 @@
 package hotkey
 
 import (
+	"hash/maphash"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,7 @@ const (
 
 // variant is one kind of read of one hot key, such as HGET of a certain field.
 type variant struct {
+	digest    uint64 // of signature, to pass over the others quickly
 	signature string
 	slot      localcache.Slot[cached]
 	used      atomic.Bool // since the last sweep
@@ -51,12 +53,17 @@ func (k *hotKey) allVariants() []*variant {
 }
 
 func (k *hotKey) find(signature []byte) *variant {
+	digest := k.digest(signature)
 	for _, v := range k.allVariants() {
-		if v.signature == string(signature) {
+		if v.digest == digest && v.signature == string(signature) {
 			return v.use()
 		}
 	}
 	return nil
+}
+
+func (k *hotKey) digest(signature []byte) uint64 {
+	return maphash.Bytes(k.owner.detector.seed, signature)
 }
 
 // findGet is find for a plain GET.
@@ -127,7 +134,7 @@ func (k *hotKey) addVariant(signature []byte, kind reply.Kind, args func() []any
 	if v := k.find(signature); v != nil {
 		return v
 	}
-	v := &variant{signature: string(signature), kind: kind, key: k, args: args()}
+	v := &variant{digest: k.digest(signature), signature: string(signature), kind: kind, key: k, args: args()}
 	if !k.variants.CompareAndSwap(old, new(append(slices.Clip(all), v))) {
 		return nil
 	}
