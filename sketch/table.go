@@ -72,7 +72,7 @@ func (t *Table) Add(hash uint64, n uint32) uint32 {
 		case cell^fingerprint <= countMask:
 			next = withCount(cell, uint64(held)+uint64(n))
 			count = countOf(next)
-		case float32(held)*t.resistance > float32(n) && t.withstands(held, n):
+		case t.withstands(held, n):
 			return 0
 		case n >= held:
 			next = withCount(fingerprint, uint64(n))
@@ -87,7 +87,8 @@ func (t *Table) Add(hash uint64, n uint32) uint32 {
 }
 
 func (t *Table) withstands(held, n uint32) bool {
-	return rand.Float32()*float32(held)*t.resistance >= float32(n)
+	strength := float32(held) * t.resistance
+	return strength > float32(n) && rand.Float32()*strength >= float32(n)
 }
 
 // Prefetch draws the cells for hash into the processor's cache. Before a batch
