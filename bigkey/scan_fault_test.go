@@ -205,6 +205,9 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 
 func TestAScanThatStartsWhileTheServerLoadsSeesEveryDatabase(t *testing.T) {
 	t.Parallel()
+	if !start(t).Knows(t, "expiretime") {
+		t.Skip("Redis 6.2 answers only once in 2 MiB of a load")
+	}
 	n := start(t, "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no")
 	do(t, n, "DEBUG POPULATE 1000 key 1100")
 	fill(t, n.db(t, 5), "set", "big", 400)
