@@ -2,15 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net/url"
-	"os"
 	"strconv"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/examples/internal/demo"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -23,19 +20,8 @@ type server struct {
 }
 
 func openServer(address string) (*server, error) {
-	if address != "" {
-		opts, err := redis.ParseURL(address)
-		if malformed, ok := errors.AsType[*url.Error](err); ok {
-			err = malformed.Err // without the URL, which may hold a password
-		}
-		if err != nil {
-			return nil, fmt.Errorf("-url: %w", err)
-		}
-		return &server{description: "your Redis at " + opts.Addr + "; its count includes its other clients", options: *opts, stop: func() {}}, nil
-	}
-
 	binary, err := redistest.Binary()
-	if err != nil {
+	if err != nil && address == "" {
 		embedded, err := miniredis.Run()
 		if err != nil {
 			return nil, err
@@ -43,18 +29,15 @@ func openServer(address string) (*server, error) {
 		const description = "an embedded miniredis, since there is no redis-server on the PATH"
 		return &server{description, redis.Options{Addr: embedded.Addr()}, embedded, embedded.Close}, nil
 	}
-	dir, err := os.MkdirTemp("", "flashsale")
+	opts, stop, err := demo.Server(address)
 	if err != nil {
 		return nil, err
 	}
-	started, err := redistest.Launch(dir)
-	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
+	description := binary + " on " + opts.Addr
+	if address != "" {
+		description = "your Redis at " + opts.Addr + "; its count includes its other clients"
 	}
-	return &server{description: binary + " on " + started.Addr, options: redis.Options{Addr: started.Addr}, stop: func() {
-		started.Kill()
-		_ = os.RemoveAll(dir)
-	}}, nil
+	return &server{description: description, options: *opts, stop: stop}, nil
 }
 
 func (s *server) client() *redis.Client { return redis.NewClient(new(s.options)) }

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heatsink/heatsink/cacheaside"
+	"github.com/heatsink/heatsink/examples/internal/demo"
 	"github.com/heatsink/heatsink/hotkey"
-	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 const itemCount = 1000
@@ -37,18 +37,11 @@ func run(ctx context.Context, url string, out io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	if url == "" {
-		server, err := redistest.Launch(dir)
-		if err != nil {
-			return err
-		}
-		defer server.Kill()
-		url = "redis://" + server.Addr
-	}
-	options, err := redis.ParseURL(url)
+	options, stop, err := demo.Server(url)
 	if err != nil {
 		return err
 	}
+	defer stop()
 	rdb := redis.NewClient(options)
 	defer func() { err = errors.Join(err, rdb.Close()) }()
 
