@@ -122,7 +122,12 @@ func (s *scan) saveRegularly() (stop func()) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var saver sync.WaitGroup
-	saver.Go(func() { clock.Every(ctx, checkpointInterval, s.saveCheckpoint) })
+	saver.Go(func() {
+		// A pause, not a pace: a slow save must leave the scan time to go on.
+		for clock.Sleep(ctx, checkpointInterval) == nil {
+			s.saveCheckpoint()
+		}
+	})
 	return func() {
 		cancel()
 		saver.Wait()

@@ -21,7 +21,6 @@ func waysToWrite(t *testing.T, rdb redis.UniversalClient) map[string]func(key, v
 	queue := func(key, value string) func(redis.Pipeliner) error {
 		return func(p redis.Pipeliner) error { return p.Set(bg, key, value, 0).Err() }
 	}
-	second := func(_ []redis.Cmder, err error) error { return err }
 	ways := map[string]func(key, value string) error{
 		"command":  func(k, v string) error { return rdb.Set(bg, k, v, 0).Err() },
 		"Do":       func(k, v string) error { return rdb.Do(bg, "SET", []byte(k), v).Err() },
@@ -152,23 +151,20 @@ func TestAFillThatReadTheOldValueLosesToAWrite(t *testing.T) {
 func TestAKeyThatIsCachedWhileAWriteIsOnItsWay(t *testing.T) {
 	t.Parallel()
 	r := staleRig(t)
-	for key, write := range map[string]func(key string){
-		"alone":   func(key string) { r.rdb.Set(bg, key, "mine", 0) },
-		"of many": func(key string) { r.rdb.MSet(bg, "cold", 1, key, "mine") },
-		"pipeline": func(key string) {
-			_, _ = r.rdb.Pipelined(bg, func(p redis.Pipeliner) error { return p.Set(bg, key, "mine", 0).Err() })
+	for key, write := range map[string]func(key string) error{
+		"alone":   func(key string) error { return r.rdb.Set(bg, key, "mine", 0).Err() },
+		"of many": func(key string) error { return r.rdb.MSet(bg, "cold", 1, key, "mine").Err() },
+		"pipeline": func(key string) error {
+			return second(r.rdb.Pipelined(bg, func(p redis.Pipeliner) error { return p.Set(bg, key, "mine", 0).Err() }))
 		},
 	} {
 		r.setOutside(key, "old")
-		held, written := r.wire.holdRequest(t, "mine"), make(chan struct{})
-		go func() {
-			defer close(written)
-			write(key)
-		}()
+		held, written := r.wire.holdRequest(t, "mine"), make(chan error)
+		go func() { written <- write(key) }()
 		<-held.caught
 		r.cached(key)
 		held.release()
-		<-written
+		require.NoError(t, <-written)
 		assert.Equal(t, "mine", r.get(key))
 	}
 }
@@ -193,3 +189,5 @@ func TestNoStaleReadOfOwnWritesIn100000(t *testing.T) {
 	})
 	assert.Greater(t, r.metric("requests_total", "local"), 50_000.0)
 }
+
+func second(_ []redis.Cmder, err error) error { return err }

@@ -15,7 +15,8 @@ import (
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
-// writeMetrics writes Prometheus text, which names that many keys and patterns.
+// writeMetrics writes Prometheus text without timestamps, which the textfile
+// collector and the Pushgateway both refuse. It names that many keys and patterns.
 func writeMetrics(w io.Writer, r *bigkey.Report, named int) error {
 	families, err := metricsOf(r, named).Gather()
 	for _, family := range families {

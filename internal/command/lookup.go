@@ -15,7 +15,7 @@ var byName = func() (table [2048]*Spec) {
 	return table
 }()
 
-const maxNameBytes = 32
+const maxNameBytes = 24
 
 func nameHash(name string) (hash uint) {
 	for i := range len(name) {

@@ -20,6 +20,7 @@ const (
 
 	// A link asks only for TTLs, and watches keys of at most 1 KiB.
 	maxMessageBytes = 8 << 20
+	maxMessageDepth = 8
 
 	firstRetry   = 25 * time.Millisecond
 	lastRetry    = time.Second
@@ -105,7 +106,7 @@ func (l *link) connect(ctx context.Context) error {
 	l.hangUp, l.remote = hangUp, conn.RemoteAddr().String()
 	l.tracker.mu.Unlock()
 
-	r := wire.NewReader(conn, maxMessageBytes)
+	r := wire.NewReader(conn, maxMessageBytes, maxMessageDepth)
 	if err = handshake(conn, r, opts, user, password); err == nil {
 		l.enter(Up, nil)
 		writer.Go(func() { hangUp(l.write(ctx, conn)) })

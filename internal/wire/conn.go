@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+const maxReplyDepth = 16
+
 // Conn pipelines commands. After any error but an Error it is closed for good.
 // Only Close may be called concurrently.
 //
@@ -25,7 +27,7 @@ type Conn struct {
 
 // New takes over link. An exchange fails when the server is silent for timeout.
 func New(link net.Conn, timeout time.Duration) *Conn {
-	return &Conn{link: link, in: NewReader(patientReader{link, timeout}, math.MaxInt64), timeout: timeout}
+	return &Conn{link: link, in: NewReader(patientReader{link, timeout}, math.MaxInt64, maxReplyDepth), timeout: timeout}
 }
 
 // patientReader lets a long reply take as long as its bytes keep coming.

@@ -12,7 +12,6 @@ import (
 const (
 	bufferSize = 64 << 10
 	maxBulk    = 1 << 30
-	maxDepth   = 16
 	itemBytes  = 64 // what an item counts for, beside its text
 )
 
@@ -42,12 +41,13 @@ func appendHeader(out []byte, kind byte, n int) []byte {
 type Reader struct {
 	in          *bufio.Reader
 	limit, left int64
+	maxDepth    int
 }
 
 // NewReader returns a Reader that refuses, as soon as a header shows it, a reply
-// of over limit bytes or 16 levels, and a string of over 1 GiB.
-func NewReader(in io.Reader, limit int64) *Reader {
-	return &Reader{in: bufio.NewReaderSize(in, bufferSize), limit: limit}
+// of over limit bytes or maxDepth levels, and a string of over 1 GiB.
+func NewReader(in io.Reader, limit int64, maxDepth int) *Reader {
+	return &Reader{in: bufio.NewReaderSize(in, bufferSize), limit: limit, maxDepth: maxDepth}
 }
 
 // Read reads the next reply or push into a zero Reply.
@@ -64,7 +64,7 @@ func (r *Reader) read(into *Reply, depth int) error {
 	if len(line) < 3 || line[len(line)-2] != '\r' {
 		return ErrProtocol
 	}
-	if r.left -= int64(len(line)) + itemBytes; r.left < 0 || depth > maxDepth {
+	if r.left -= int64(len(line)) + itemBytes; r.left < 0 || depth > r.maxDepth {
 		return errTooLarge
 	}
 	kind, body := line[0], line[1:len(line)-2]

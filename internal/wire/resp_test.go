@@ -9,7 +9,7 @@ import (
 )
 
 func parse(text string) (r Reply, err error) {
-	err = NewReader(strings.NewReader(text), 8<<20).Read(&r)
+	err = NewReader(strings.NewReader(text), 8<<20, 8).Read(&r)
 	return r, err
 }
 
@@ -25,7 +25,7 @@ func TestRESP3(t *testing.T) {
 
 func TestOversizedRepliesAreRefused(t *testing.T) {
 	for _, text := range []string{
-		"$9000000\r\n", "*9000000\r\n", "%9223372036854775807\r\n", strings.Repeat("*1\r\n", 20),
+		"$9000000\r\n", "*9000000\r\n", "%9223372036854775807\r\n", strings.Repeat("*1\r\n", 20), strings.Repeat("*1\r\n", 9) + "_\r\n",
 		"*200000\r\n" + strings.Repeat("_\r\n", 200_000),
 	} {
 		_, err := parse(text)
