@@ -51,7 +51,7 @@ type check struct {
 	key  *Key
 
 	idle   time.Duration // what was seen, while nothing but a use can lower it
-	groups string        // a stream's groups, as removeScript writes them
+	groups []wire.Reply  // a stream's
 }
 
 // typeAndUse does the checks that do not touch the key.
@@ -138,17 +138,6 @@ func (c *check) sizeAndGroups(ctx context.Context) error {
 	if len(groups.Items) > 0 && !c.ConsumerGroups {
 		return errGroups
 	}
-	var text strings.Builder
-	for _, g := range groups.Items {
-		consumers, err := c.conn.Paced(ctx, "XINFO", "CONSUMERS", c.key.Name, g.At(1).Text)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(&text, "%s %s\n", g.At(1).Text, g.At(7).Text)
-		for _, consumer := range consumers.Items {
-			fmt.Fprintf(&text, " %s %d\n", consumer.At(1).Text, consumer.At(3).Int)
-		}
-	}
-	c.groups = text.String()
+	c.groups = groups.Items
 	return err
 }

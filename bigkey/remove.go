@@ -40,6 +40,8 @@ type removal struct {
 	announce func() error
 	// trash is the name to move the key to; empty to UNLINK it.
 	trash string
+	// savedGroups is the groups that the backup holds, as removeScript writes them.
+	savedGroups string
 }
 
 // run prefers a script, which can also remove a key that is written to all the
@@ -95,6 +97,9 @@ func (r *removal) underWatch(ctx context.Context, commit func() error) error {
 		return err
 	}
 	if r.save != nil {
+		if err := r.noteGroups(ctx); err != nil {
+			return err
+		}
 		if err := r.save(ctx); err != nil {
 			return err
 		}
@@ -103,6 +108,22 @@ func (r *removal) underWatch(ctx context.Context, commit func() error) error {
 		return err
 	}
 	return commit()
+}
+
+func (r *removal) noteGroups(ctx context.Context) error {
+	var text strings.Builder
+	for _, g := range r.groups {
+		consumers, err := r.conn.Paced(ctx, "XINFO", "CONSUMERS", r.key.Name, g.At(1).Text)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(&text, "%s %s\n", g.At(1).Text, g.At(7).Text)
+		for _, consumer := range consumers.Items {
+			fmt.Fprintf(&text, " %s %d\n", consumer.At(1).Text, consumer.At(3).Int)
+		}
+	}
+	r.savedGroups = text.String()
+	return nil
 }
 
 // commit needs scripts only for what WATCH does not see: reads, and a stream's groups.
@@ -154,7 +175,7 @@ func (r *removal) script(conditions ...string) []string {
 		args = append(args, "idle", strconv.FormatInt(int64(r.idle/time.Second), 10))
 	}
 	if r.guardsGroups() {
-		args = append(args, "groups", r.groups)
+		args = append(args, "groups", r.savedGroups)
 	}
 	return append(args, conditions...)
 }
