@@ -111,4 +111,6 @@ func pipelined(rdb redis.Cmdable, keys []string, queue func(pipe redis.Pipeliner
 
 func queueGet(pipe redis.Pipeliner, key string) { pipe.Get(ctx, key) }
 
+func queueSet(pipe redis.Pipeliner, key string) { pipe.Set(ctx, key, value, 0) }
+
 func pipelinedGets(rdb redis.Cmdable, keys []string) error { return pipelined(rdb, keys, queueGet) }

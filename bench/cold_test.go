@@ -112,7 +112,6 @@ func BenchmarkCold(b *testing.B) {
 	pipeline := func(n int, queue func(redis.Pipeliner, string)) op {
 		return func(rdb redis.UniversalClient, i int) error { return pipelined(rdb, span(i, n), queue) }
 	}
-	queueSet := func(pipe redis.Pipeliner, key string) { pipe.Set(ctx, key, value, 0) }
 	queueExists := func(pipe redis.Pipeliner, key string) { pipe.Exists(ctx, key) }
 	single := func(b *testing.B) redis.UniversalClient { return server.Client(b) }
 	clustered := func(b *testing.B) redis.UniversalClient { return cluster.Client(b) }
@@ -160,11 +159,6 @@ func BenchmarkCold(b *testing.B) {
 
 func load(b *testing.B, admin redis.Cmdable, keys []string) {
 	for batch := range slices.Chunk(keys, 1000) {
-		pipe := admin.Pipeline()
-		for _, key := range batch {
-			pipe.Set(ctx, key, value, 0)
-		}
-		_, err := pipe.Exec(ctx)
-		require.NoError(b, err)
+		require.NoError(b, pipelined(admin, batch, queueSet))
 	}
 }

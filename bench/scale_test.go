@@ -41,13 +41,10 @@ func BenchmarkTenfold(b *testing.B) {
 		{"pipeline-of-writes-and-reads", func(b *testing.B, n int) func() error {
 			rdb, _, keys := pinned(b, n)
 			return func() error {
-				pipe := rdb.Pipeline()
-				for _, key := range keys {
-					pipe.Set(ctx, key, value, 0)
-					pipe.Get(ctx, key)
-				}
-				_, err := pipe.Exec(ctx)
-				return err
+				return pipelined(rdb, keys, func(pipe redis.Pipeliner, key string) {
+					queueSet(pipe, key)
+					queueGet(pipe, key)
+				})
 			}
 		}},
 		{"long-key", func(b *testing.B, n int) func() error {

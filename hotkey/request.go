@@ -35,6 +35,7 @@ func (r *request) parse(cmd redis.Cmder) *request {
 	return r
 }
 
+// parse is small enough to inline, which keeps the request off the heap.
 func parse(cmd redis.Cmder) *request { return new(request).parse(cmd) }
 
 func (r *request) key(i int) string { return command.Text(r.args[r.keys.At(i)]) }

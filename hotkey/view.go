@@ -1,7 +1,6 @@
 package hotkey
 
 import (
-	_ "embed" // for the page
 	"time"
 
 	"github.com/heatsink/heatsink/internal/keyname"
