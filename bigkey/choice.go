@@ -3,6 +3,8 @@ package bigkey
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/heatsink/heatsink/internal/glob"
 )
@@ -20,6 +22,19 @@ func (t Thresholds) withDefaults() (Thresholds, error) {
 		return t, errors.New("bigkey: MinSize or MinElements is negative")
 	}
 	return Thresholds{cmp.Or(t.MinSize, DefaultMinSize), cmp.Or(t.MinElements, DefaultMinElements)}, nil
+}
+
+const maxKeepPatterns = 10_000
+
+func checkGlobs(pattern string, keep []string) error {
+	tooLong := func(pattern string) bool { return len(pattern) > glob.MaxBytes }
+	switch {
+	case len(keep) > maxKeepPatterns:
+		return fmt.Errorf("bigkey: there are over %d patterns to keep", maxKeepPatterns)
+	case tooLong(pattern) || slices.ContainsFunc(keep, tooLong):
+		return fmt.Errorf("bigkey: a pattern is over %d bytes", glob.MaxBytes)
+	}
+	return nil
 }
 
 // matcher returns a function that reports whether a name matches any of the Redis globs.

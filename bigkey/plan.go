@@ -90,7 +90,7 @@ func (o *UnlinkOptions) complete() (err error) {
 	}
 	o.MaxKeys = cmp.Or(o.MaxKeys, DefaultMaxKeys)
 	o.Thresholds, err = o.withDefaults()
-	return err
+	return cmp.Or(err, checkGlobs(o.Pattern, o.Keep))
 }
 
 func (p *Plan) choose(ctx context.Context) error {

@@ -38,6 +38,9 @@ func Restore(ctx context.Context, server Server, file io.Reader, opts RestoreOpt
 	if err != nil {
 		return nil, err
 	}
+	if err := checkGlobs(opts.Pattern, nil); err != nil {
+		return nil, err
+	}
 	in, err := backup.NewReader(file)
 	if err != nil {
 		return nil, err

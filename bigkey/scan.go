@@ -59,6 +59,9 @@ func Scan(ctx context.Context, server Server, opts ScanOptions) (*Report, error)
 	if err != nil {
 		return nil, err
 	}
+	if err := checkGlobs(opts.Pattern, opts.Keep); err != nil {
+		return nil, err
+	}
 	if opts.Thresholds, err = opts.withDefaults(); err != nil {
 		return nil, err
 	}

@@ -14,7 +14,6 @@ import (
 
 const (
 	maxRules        = 10_000
-	maxPatternBytes = 4096
 	maxStaleness    = 30 * 24 * time.Hour
 	maxReplicas     = 64
 	minReplicaStale = 10 * time.Millisecond
@@ -57,7 +56,7 @@ func (r *Rule) check(sharded bool) error {
 	settings.Match, settings.Regexp, settings.Ignore = "", nil, false
 	return errors.Join(
 		check.That((r.Match == "") != (r.Regexp == nil), "set either Match or Regexp"),
-		check.That(len(r.Match) <= maxPatternBytes, "Match is over %d bytes", maxPatternBytes),
+		check.That(len(r.Match) <= glob.MaxBytes, "Match is over %d bytes", glob.MaxBytes),
 		check.That(!r.Ignore || settings == Rule{}, "Ignore excludes all other settings"),
 		check.Rate("Threshold", r.Threshold),
 		check.Rate("Limit", r.Limit),

@@ -5,6 +5,9 @@ package glob
 
 import "strings"
 
+// MaxBytes is the longest pattern that callers accept from users.
+const MaxBytes = 4096
+
 // Pattern is a compiled glob. It is safe for concurrent use.
 type Pattern struct {
 	prefix string // the literal bytes that every match starts with
