@@ -18,9 +18,10 @@ type UnlinkOptions struct {
 	Names  []string
 	// DB is the database of Names, 0 if nil. With a Report, only its keys in DB are taken.
 	DB *int
-	// Pattern is a Redis glob that names must match.
-	Pattern string
-	// Keep are Redis globs of keys that stay, beside those that the Report accepts.
+	// Pattern and Patterns are Redis globs or names, of which a key must match one.
+	Pattern  string
+	Patterns []string
+	// Keep are Redis globs or names of keys that stay, beside those that the Report accepts.
 	Keep []string
 	// Thresholds are what a named key must reach. A Report brings its own.
 	Thresholds
@@ -41,6 +42,8 @@ type Plan struct {
 	Keys []Key
 	// Spared are the keys that stay.
 	Spared []Outcome
+	// Notes are what to know before the plan is run, such as a Keep that matches no key.
+	Notes []string
 
 	opts   UnlinkOptions
 	dialer *deployment.Dialer
@@ -86,11 +89,18 @@ func (o *UnlinkOptions) complete() (err error) {
 		return errors.New("bigkey: MinIdle or MaxKeys is negative")
 	}
 	if o.Report != nil {
-		o.Thresholds, o.Keep = o.Report.Thresholds, slices.Concat(o.Keep, o.Report.Keep)
+		o.Thresholds = o.Report.Thresholds
 	}
 	o.MaxKeys = cmp.Or(o.MaxKeys, DefaultMaxKeys)
 	o.Thresholds, err = o.withDefaults()
-	return cmp.Or(err, checkGlobs(o.Pattern, o.Keep))
+	return cmp.Or(err, checkGlobs(o.Pattern, o.Patterns, o.allKeep()))
+}
+
+func (o *UnlinkOptions) allKeep() []string {
+	if o.Report == nil {
+		return o.Keep
+	}
+	return slices.Concat(o.Keep, o.Report.Keep)
 }
 
 func (p *Plan) choose(ctx context.Context) error {
@@ -98,10 +108,10 @@ func (p *Plan) choose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	kept := matcher(p.opts.Keep...)
+	kept := keeping(p.opts.allKeep()...)
 	for _, k := range candidates {
 		switch {
-		case k.Accepted || kept(k.Name):
+		case k.Accepted || kept.match(k.Name):
 			err = spared{Skipped, "it matches a pattern to keep"}
 		case p.opts.Report != nil && len(p.Keys) == p.opts.MaxKeys:
 			err = p.overLimit()
@@ -140,12 +150,18 @@ func (p *Plan) candidates() ([]Key, error) {
 	if report := p.opts.Report; report != nil {
 		keys = slices.SortedStableFunc(slices.Values(report.Keys), largestFirst)
 	}
-	chosen, seen := filter(p.opts.DB, p.opts.Pattern), map[keyID]bool{}
+	seen := map[keyID]bool{}
 	keys = slices.DeleteFunc(keys, func(k Key) bool {
-		unwanted := seen[k.id()] || !chosen(k.DB, k.Name)
+		unwanted := seen[k.id()] || p.opts.DB != nil && k.DB != *p.opts.DB
 		seen[k.id()] = true
 		return unwanted
 	})
+	chosen := choosing(p.opts.Pattern, p.opts.Patterns...)
+	if err := chosen.unambiguous(keys); err != nil {
+		return nil, err
+	}
+	p.Notes = slices.Concat(chosen, keeping(p.opts.Keep...)).unmatched(keys, "key that was given")
+	keys = slices.DeleteFunc(keys, func(k Key) bool { return !chosen.allows(k.Name) })
 	if p.opts.Report == nil {
 		return keys, nil
 	}

@@ -20,7 +20,8 @@ import (
 // cursor, so that the server has a batch to run while the other one is read.
 type sweep struct {
 	*shardScan
-	db int
+	db     int
+	chosen selection
 
 	cursorMu sync.Mutex
 	cursor   string        // "" after the last page
@@ -41,7 +42,7 @@ func (s *shardScan) sweep(ctx context.Context, c *deployment.Conn, db int) error
 	if err := c.Select(db); err != nil {
 		return err
 	}
-	w := &sweep{shardScan: s, db: db, cursor: "0", counted: make(chan struct{})}
+	w := &sweep{shardScan: s, db: db, chosen: choosing(s.Pattern), cursor: "0", counted: make(chan struct{})}
 	close(w.counted)
 	if db == s.state.DB {
 		w.cursor = cmp.Or(s.state.Cursor, "0")
@@ -108,8 +109,9 @@ func (w *sweep) take(ctx context.Context, c *deployment.Conn, count int, p *page
 		return false, nil
 	}
 	args := []string{"SCAN", w.cursor, "COUNT", strconv.Itoa(count)}
-	if w.Pattern != "" {
-		args = append(args, "MATCH", w.Pattern)
+	match := w.chosen.serverGlob()
+	if match != "" {
+		args = append(args, "MATCH", match)
 	}
 	reply, err := c.Paced(ctx, args...)
 	if err == nil && reply.At(0).Text == "" {
@@ -124,11 +126,13 @@ func (w *sweep) take(ctx context.Context, c *deployment.Conn, count int, p *page
 	*p = page{keys: p.keys[:0], next: w.cursor, previous: w.counted, counted: make(chan struct{})}
 	w.counted = p.counted
 	names := reply.At(1).Items
-	if p.visited = len(names); w.Pattern != "" && p.next != "" {
+	if p.visited = len(names); match != "" && p.next != "" {
 		p.visited = count
 	}
 	for i := range names {
-		p.keys = append(p.keys, measure.Key{Name: names[i].Text})
+		if match != "" || w.chosen.allows(names[i].Text) {
+			p.keys = append(p.keys, measure.Key{Name: names[i].Text})
+		}
 	}
 	return true, nil
 }

@@ -4,18 +4,11 @@ import (
 	"encoding/base64"
 	"encoding/csv"
 	"io"
-	"regexp"
 	"strconv"
 
 	"github.com/heatsink/heatsink/bigkey"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
-
-// formulaStart finds where a spreadsheet would begin a formula: at the start of
-// a cell, or after a semicolon, which many take for the end of one.
-var formulaStart = regexp.MustCompile(`(^|;)( *[=+\-@＝＋－＠])`)
-
-func cell(text string) string { return formulaStart.ReplaceAllString(keyname.Text(text), "$1'$2") }
 
 func writeCSV(w io.Writer, r *bigkey.Report) error {
 	rows := [][]string{{"key", "key_base64", "db", "node", "type", "bytes", "accuracy", "elements", "ttl_seconds", "idle_seconds", "accepted"}}
@@ -23,12 +16,12 @@ func writeCSV(w io.Writer, r *bigkey.Report) error {
 		return optional(n, func(n int64) string { return strconv.FormatInt(n, 10) }, "")
 	}
 	for _, k := range r.Keys {
-		text, exact := cell(k.Name), ""
+		text, exact := keyname.Cell(k.Name), ""
 		if text != k.Name {
 			exact = base64.StdEncoding.EncodeToString([]byte(k.Name))
 		}
 		rows = append(rows, []string{
-			text, cell(exact), strconv.Itoa(k.DB), cell(k.Node), cell(k.Type), number(k.Bytes), string(k.Accuracy),
+			text, keyname.Cell(exact), strconv.Itoa(k.DB), keyname.Cell(k.Node), keyname.Cell(k.Type), number(k.Bytes), string(k.Accuracy),
 			number(k.Elements), number(k.TTLSeconds), number(k.IdleSeconds), strconv.FormatBool(k.Accepted),
 		})
 	}

@@ -93,6 +93,11 @@ func thresholdFlags(f *pflag.FlagSet, t *bigkey.Thresholds, suffix string) {
 	f.Var(positive[int64]{&t.MinElements}, "min-elements", "a key of this many elements is big"+suffix)
 }
 
+// patternFlag adds --pattern, whose values are for the Patterns of an options struct.
+func patternFlag(f *pflag.FlagSet, patterns *[]string) {
+	f.StringArrayVar(patterns, "pattern", nil, "only keys that match this `glob` or have this name; may be repeated")
+}
+
 // rejectEmpty keeps an unset variable in a script from turning a safeguard off.
 func rejectEmpty(f *pflag.FlagSet, names ...string) error {
 	for _, name := range names {

@@ -35,8 +35,8 @@ func newUnlink(conn *connection) *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.StringVar(&u.from, "from", "", "the JSON report `file` of a scan; - is standard input")
-	f.StringVar(&u.which.Pattern, "pattern", "", "only keys that match this `glob`")
-	f.StringArrayVar(&u.which.Keep, "keep", nil, "spare keys that match this `glob`; may be repeated")
+	patternFlag(f, &u.which.Patterns)
+	f.StringArrayVar(&u.which.Keep, "keep", nil, "spare keys that match this `glob` or have this name; may be repeated")
 	f.Var((*duration)(&u.which.MinIdle), "min-idle", "spare keys used within this time, or since the scan")
 	f.Var(positive[int]{&u.which.MaxKeys}, "max-keys", "remove at most this many keys, largest first")
 	thresholdFlags(f, &u.which.Thresholds, ", for key names (default as for a scan)")
@@ -136,6 +136,9 @@ func (u *unlinkCommand) show(out io.Writer, plan *bigkey.Plan) error {
 		}
 		writeRows(&text, fmt.Sprintf("Plan: remove %s, %s, %s", plural(len(plan.Keys), "key"), bytesText(int64(bytes)), backup), rows)
 		fmt.Fprintln(&text)
+	}
+	for _, note := range plan.Notes {
+		fmt.Fprintf(&text, "Note: %s.\n", note)
 	}
 	_, err := io.WriteString(out, strings.TrimPrefix(text.String(), "\n"))
 	return err

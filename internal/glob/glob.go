@@ -112,3 +112,8 @@ func (p *Pattern) Match(name string) bool {
 	}
 	return true
 }
+
+var allButStars = strings.NewReplacer(`\`, `\\`, `?`, `\?`, `[`, `\[`)
+
+// OnlyStars returns the pattern in which all of text but its stars stands for itself.
+func OnlyStars(text string) string { return allButStars.Replace(text) }

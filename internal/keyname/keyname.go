@@ -1,7 +1,11 @@
-// Package keyname turns key names, which are untrusted bytes, into text.
+// Package keyname turns key names, which are untrusted bytes, into text and back.
 package keyname
 
-import "strconv"
+import (
+	"regexp"
+	"slices"
+	"strconv"
+)
 
 // Text returns name as printable UTF-8, with Go's escapes for backslashes,
 // quotes, control characters and invalid bytes. Different names give different
@@ -9,4 +13,31 @@ import "strconv"
 func Text(name string) string {
 	quoted := strconv.Quote(name)
 	return quoted[1 : len(quoted)-1]
+}
+
+// A spreadsheet begins a formula at the start of a cell, or after a semicolon,
+// which many take for the end of one.
+const cellStart, formula = `(^|;)`, `( *[=+\-@＝＋－＠])`
+
+var (
+	openFormula    = regexp.MustCompile(cellStart + formula)
+	guardedFormula = regexp.MustCompile(cellStart + `'` + formula)
+)
+
+// Cell is Text with an apostrophe wherever a spreadsheet would begin a formula.
+func Cell(name string) string { return openFormula.ReplaceAllString(Text(name), "$1'$2") }
+
+// Readings returns the names that a user may mean by text: text itself, and then
+// any other that is printed as text by Text, by Text in quotes, or by Cell.
+func Readings(text string) []string {
+	names := []string{text}
+	for _, quoted := range []string{`"` + text + `"`, text, `"` + guardedFormula.ReplaceAllString(text, "$1$2") + `"`} {
+		name, err := strconv.Unquote(quoted)
+		// An escape that is never printed, such as \x41, must not lead to another key.
+		printed := text == Text(name) || text == strconv.Quote(name) || text == Cell(name)
+		if err == nil && printed && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }

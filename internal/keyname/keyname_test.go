@@ -16,3 +16,14 @@ func TestText(t *testing.T) {
 		assert.Equal(t, want, Text(name))
 	}
 }
+
+func TestReadings(t *testing.T) {
+	for _, name := range []string{"", " a ", "a\x00\xff\n", `a\x00`, `"a"`, "=1;@b\t", "'=1", "cache[eu]", "größe\u202e"} {
+		for _, text := range []string{name, Text(name), `"` + Text(name) + `"`, Cell(name)} {
+			assert.Contains(t, Readings(text), name, text)
+		}
+	}
+	for _, text := range []string{"plain", `a\x41`, `dir\sub`, "'a'", "`a`", `a"b`} {
+		assert.Equal(t, []string{text}, Readings(text))
+	}
+}
