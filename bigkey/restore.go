@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/heatsink/heatsink/internal/backup"
 	"github.com/heatsink/heatsink/internal/chunk"
@@ -18,8 +19,9 @@ const writeCommands = "type " + lengthCommands + " append rpush sadd hset zadd x
 
 // RestoreOptions say which keys of a backup to bring back, and how.
 type RestoreOptions struct {
-	// Pattern is a Redis glob that names must match.
-	Pattern string
+	// Pattern and Patterns are Redis globs or names, of which a key must match one.
+	Pattern  string
+	Patterns []string
 	// DB is the one database whose keys to bring back; nil is all.
 	DB *int
 	// Persist drops the expiry of keys and of hashes' fields, and so also brings back those whose time has passed.
@@ -32,13 +34,15 @@ type RestoreOptions struct {
 
 // Restore brings back the keys of a backup that [Plan.Run] wrote, each in its
 // own database. A key appears whole or not at all, and never replaces another.
-// With an error about the file, the outcomes are of the keys before the fault.
+// Damage to the file costs only the keys that it hits, and is returned as an
+// error beside the outcomes. To get past a damaged length, file must be able to
+// seek, as an [os.File] on a disk can. A pattern or DB that matches no key is an error too.
 func Restore(ctx context.Context, server Server, file io.Reader, opts RestoreOptions) ([]Outcome, error) {
 	dialer, err := server.dialer()
 	if err != nil {
 		return nil, err
 	}
-	if err := checkGlobs(opts.Pattern, nil); err != nil {
+	if err := checkGlobs(opts.Pattern, opts.Patterns); err != nil {
 		return nil, err
 	}
 	in, err := backup.NewReader(file)
@@ -51,10 +55,10 @@ func Restore(ctx context.Context, server Server, file io.Reader, opts RestoreOpt
 	}
 	defer router.Close()
 	var outcomes []Outcome
-	for chosen := filter(opts.DB, opts.Pattern); ctx.Err() == nil; {
+	for chosen := filter(opts.DB, opts.Pattern, opts.Patterns...); ctx.Err() == nil; {
 		saved, err := in.Next()
 		if errors.Is(err, io.EOF) {
-			return outcomes, nil
+			return outcomes, opts.unmatched(outcomes)
 		} else if err != nil {
 			return outcomes, err
 		}
@@ -62,7 +66,7 @@ func Restore(ctx context.Context, server Server, file io.Reader, opts RestoreOpt
 			continue
 		}
 		o := Outcome{Key: savedKey(saved), Result: Restored}
-		r := restoration{opts, router, in, saved, &o.Key}
+		r := restoration{opts, router, in, saved, &o}
 		if err := r.run(ctx); err != nil {
 			o = outcomeOf(o.Key, withACL(err, dialer, writeCommands))
 		}
@@ -71,6 +75,24 @@ func Restore(ctx context.Context, server Server, file io.Reader, opts RestoreOpt
 		}
 	}
 	return outcomes, ctx.Err()
+}
+
+// unmatched returns an error if a filter chose none of a whole backup's keys.
+func (o RestoreOptions) unmatched(outcomes []Outcome) error {
+	keys, what := make([]Key, len(outcomes)), "key in the backup"
+	for i := range outcomes {
+		keys[i] = outcomes[i].Key
+	}
+	if o.DB != nil {
+		what = fmt.Sprintf("key of database %d in the backup", *o.DB)
+	}
+	if notes := choosing(o.Pattern, o.Patterns...).unmatched(keys, what); len(notes) > 0 {
+		return errors.New(strings.Join(notes, "; "))
+	}
+	if len(keys) == 0 {
+		return fmt.Errorf("there is no %s", what)
+	}
+	return nil
 }
 
 func savedKey(saved backup.Key) Key {
@@ -87,14 +109,14 @@ func savedKey(saved backup.Key) Key {
 // restoration brings back the key that a backup's reader is at.
 type restoration struct {
 	RestoreOptions
-	router *deployment.Router
-	in     *backup.Reader
-	saved  backup.Key
-	key    *Key
+	router  *deployment.Router
+	in      *backup.Reader
+	saved   backup.Key
+	outcome *Outcome
 }
 
 func (r *restoration) run(ctx context.Context) error {
-	k := r.key
+	k := &r.outcome.Key
 	c, err := r.router.Primary(ctx, k.Master, k.DB, k.Name)
 	if err != nil {
 		return err
@@ -116,6 +138,7 @@ func (r *restoration) run(ctx context.Context) error {
 	if err = r.fill(ctx, c, draft); err != nil {
 		return errors.Join(err, discard(ctx, r.router, Key{Name: draft.Name(), DB: k.DB, Master: k.Master, Type: k.Type}))
 	}
+	r.outcome.Reason = draft.Difference
 	return nil
 }
 
@@ -132,7 +155,7 @@ func (r *restoration) fill(ctx context.Context, conn *deployment.Conn, draft *ch
 	if draft.Length != r.saved.Length {
 		return fmt.Errorf("the backup has %d of its %d elements", draft.Length, r.saved.Length)
 	}
-	if err := r.router.StillPrimary(ctx, conn, r.key.Master, r.key.DB, r.key.Name); err != nil {
+	if err := r.router.StillPrimary(ctx, conn, r.saved.Master, r.saved.DB, r.saved.Name); err != nil {
 		return err
 	}
 	return draft.Publish(ctx, r.saved.ExpireAt)

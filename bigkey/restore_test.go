@@ -159,7 +159,7 @@ func TestADamagedBackupLeavesNoHalfKey(t *testing.T) {
 			counts[len(present)] = true
 		}
 	}
-	assert.Len(t, counts, len(keys)+1, "the keys before the damage come back")
+	assert.Len(t, counts, len(keys)+1, "the keys that the damage missed come back")
 }
 
 func TestARestoreThatIsDisturbedLeavesNothing(t *testing.T) {

@@ -13,6 +13,9 @@ func newRestore(conn *connection) *cobra.Command {
 		Short: "Bring back the keys that unlink --backup saved; it overwrites nothing",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := rejectEmpty(cmd.Flags(), "pattern"); err != nil {
+				return err
+			}
 			server, db, err := conn.resolve(cmd)
 			if err != nil {
 				return err
@@ -28,7 +31,7 @@ func newRestore(conn *connection) *cobra.Command {
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&opts.Pattern, "pattern", "", "only keys that match this `glob`")
+	patternFlag(f, &opts.Patterns)
 	f.BoolVar(&opts.Persist, "persist", false, "drop each key's and field's expiry, even one that has passed")
 	f.BoolVar(&opts.AllowEviction, "allow-eviction", false, allowEvictionHelp)
 	return cmd

@@ -24,8 +24,12 @@ func frame(kind byte, body string) string {
 }
 
 // readAll returns the names of the whole keys, and checks that their commands are for them alone.
-func readAll(t *testing.T, file string) (names []string, err error) {
-	r, err := NewReader(strings.NewReader(file))
+func readAll(t *testing.T, file string) ([]string, error) {
+	return readFrom(t, strings.NewReader(file))
+}
+
+func readFrom(t *testing.T, file io.Reader) (names []string, err error) {
+	r, err := NewReader(file)
 	for err == nil {
 		var k Key
 		if k, err = r.Next(); errors.Is(err, io.EOF) {
@@ -42,6 +46,8 @@ func readAll(t *testing.T, file string) (names []string, err error) {
 		})
 		if err == nil {
 			names = append(names, k.Name)
+		} else if isDamage(err) {
+			err = nil
 		}
 	}
 	return names, err
@@ -77,7 +83,7 @@ func TestOnlyKeptKeysAreInTheFileAndEveryCutShows(t *testing.T) {
 func TestBadFilesAreNamedAndCostLittle(t *testing.T) {
 	for cause, file := range map[string]string{
 		"not a bigkeyscan backup": `{"version": 1}`,
-		"needs a newer":           magic + "2\n",
+		"needs a newer":           magic + "3\n",
 		"text mode":               magic + "1\r\n",
 		"longer than 1 GiB":       firstLine + "K\xff\xff\xff\xff",
 		"cut short":               firstLine + "K\x3f\xff\xff\xff",

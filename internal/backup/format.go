@@ -4,11 +4,13 @@
 // byte, the length of its body (4 bytes, big-endian), the body, and a CRC-32C of
 // all three. A body is strings, each after its length as a uvarint. A key is a
 // 'K' frame, frames of the kinds in package chunk, and a '.' frame. A 'Z' frame
-// ends the file.
+// ends the file. Version 2 adds the kind chunk.StreamConfig, and a file has that
+// version only if it needs it.
 package backup
 
 import (
 	"hash/crc32"
+	"math"
 	"strconv"
 
 	"github.com/heatsink/heatsink/internal/chunk"
@@ -16,8 +18,9 @@ import (
 
 const (
 	magic     = "bigkeyscan backup "
-	version   = "1"
-	firstLine = magic + version + "\n"
+	firstLine = magic + "1\n"
+	// firstLine2 is as long as firstLine, which it overwrites.
+	firstLine2 = magic + "2\n"
 
 	beginKey chunk.Kind = 'K'
 	endKey   chunk.Kind = '.'
@@ -55,6 +58,10 @@ func parseKey(items []string) (k Key, ok bool) {
 	var db int64
 	for i, field := range []*int64{&db, &k.Length, &k.ExpireAt, &k.Bytes} {
 		n, err := strconv.ParseInt(items[3+i], 10, 64)
+		// The first release let an expiry near the largest number wrap round.
+		if field == &k.ExpireAt && n < math.MinInt64/2 {
+			n = math.MaxInt64
+		}
 		if err != nil || n < 0 {
 			return k, false
 		}

@@ -2,11 +2,9 @@ package backup
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"strings"
 
@@ -14,114 +12,124 @@ import (
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
-// Reader reads a file's keys in order. Its memory is that of the longest frame.
-// After an error, every call returns that error.
+// Reader reads a file's keys in order, and goes on past those that are damaged.
 type Reader struct {
-	in     *bufio.Reader
-	offset int64
-	frame  bytes.Buffer
-	inKey  bool
-	err    error
+	frames
+	file io.ReadSeeker // nil for a pipe
+	base int64         // where in file the backup starts
+	tail int64         // what findTail last returned
+
+	ahead *chunk.Chunk // a frame that has been read and not yet used
+	inKey bool
+	fault error // the first damage
+	err   error // why nothing more can be read
 }
 
-// NewReader checks that in is a backup.
+// NewReader checks that in is a backup. Only if in can seek are the keys after a damaged length found.
 func NewReader(in io.Reader) (*Reader, error) {
-	r := &Reader{in: bufio.NewReader(in)}
-	line, err := r.in.ReadSlice('\n')
+	r := &Reader{frames: frames{in: bufio.NewReaderSize(in, 2*searchWindow)}}
+	if file, ok := in.(io.ReadSeeker); ok {
+		if base, err := file.Seek(0, io.SeekCurrent); err == nil {
+			r.file, r.base = file, base
+		}
+	}
+	slice, err := r.in.ReadSlice('\n')
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
 		return nil, err
 	}
-	switch rest, ok := strings.CutPrefix(string(line), magic); {
+	line := string(slice)
+	switch version, ok := strings.CutPrefix(line, magic); {
 	case !ok || err != nil:
 		return nil, errors.New("it is not a bigkeyscan backup")
-	case rest == version+"\r\n":
+	case strings.HasSuffix(line, "\r\n"):
 		return nil, errors.New("the backup was damaged by a copy in text mode")
-	case rest != version+"\n":
-		return nil, fmt.Errorf("the backup is of version %s, which needs a newer bigkeyscan", keyname.Text(strings.TrimSpace(rest)))
+	case line != firstLine && line != firstLine2:
+		return nil, fmt.Errorf("the backup is of version %s, which needs a newer bigkeyscan", keyname.Text(strings.TrimSpace(version)))
 	}
 	r.offset = int64(len(line))
 	return r, nil
 }
 
-// Next moves to the next key, past what is left of this one. It returns io.EOF
-// at the end of a whole file.
+// Next moves to the next key, past what is left of this one. After the last it
+// returns io.EOF if the file was whole, and otherwise says what was wrong.
 func (r *Reader) Next() (Key, error) {
-	if err := r.Chunks(func(chunk.Chunk) error { return nil }); err != nil {
-		return Key{}, err
-	}
-	c := r.read()
-	k, ok := parseKey(c.Items)
-	switch {
-	case r.err != nil:
-	case c.Kind == beginKey && ok:
-		r.inKey = true
-	case c.Kind != endFile:
-		r.damaged("a frame is out of place")
-	default:
-		if _, r.err = r.in.Peek(1); r.err == nil {
-			r.damaged("something follows its end")
+	// Damage is kept in r.fault.
+	_ = r.Chunks(func(chunk.Chunk) error { return nil })
+	for r.err == nil {
+		start := r.offset
+		c, err := r.read()
+		switch k, ok := parseKey(c.Items); {
+		case err != nil:
+		case c.Kind == beginKey && ok:
+			r.inKey = true
+			return k, nil
+		case c.Kind == beginKey && len(c.Items) > 0:
+			_ = r.note(damagedAt(start, fmt.Sprintf("the description of \"%s\" is malformed", keyname.Text(c.Items[0]))))
+		case c.Kind != endFile:
+			_ = r.note(damagedAt(start, "a frame is out of place"))
+		default:
+			r.finish()
 		}
 	}
-	return k, r.err
+	return Key{}, r.err
+}
+
+func (r *Reader) finish() {
+	end, err := r.atEnd()
+	if !end && err == nil {
+		err = damagedAt(r.offset, "something follows its end")
+	}
+	r.err = cmp.Or(errors.Join(r.fault, err), io.EOF)
 }
 
 // Chunks passes the rest of the key's chunks to visit. It returns nil only if the key is whole.
 func (r *Reader) Chunks(visit func(chunk.Chunk) error) error {
-	for r.inKey && r.err == nil {
-		switch c := r.read(); {
-		case r.err != nil:
+	for r.inKey {
+		switch c, err := r.read(); {
+		case err != nil:
+			r.inKey = false
+			return err
 		case c.Kind == endKey:
 			r.inKey = false
 		case c.Kind == beginKey, c.Kind == endFile:
-			r.damaged("a key has no end")
+			r.inKey, r.ahead = false, &c
+			return r.note(damagedAt(r.offset, "a key has no end"))
 		default:
 			if err := visit(c); err != nil {
 				return err
 			}
 		}
 	}
-	return r.err
+	return nil
 }
 
-func (r *Reader) read() chunk.Chunk {
-	r.frame.Reset()
-	if !r.fill(headSize) {
-		return chunk.Chunk{}
+// read returns the next frame. After an error, either r.err is set or reading can go on.
+func (r *Reader) read() (chunk.Chunk, error) {
+	if c := r.ahead; c != nil {
+		r.ahead = nil
+		return *c, nil
 	}
-	size := int64(binary.BigEndian.Uint32(r.frame.Bytes()[1:]))
-	if size > maxFrameBytes {
-		r.damaged("a frame is longer than 1 GiB")
+	start := r.offset
+	c, err := r.next()
+	if err == nil {
+		return c, nil
 	}
-	if r.err != nil || !r.fill(size+crc32.Size) {
-		return chunk.Chunk{}
+	if !isDamage(err) {
+		r.err = errors.Join(r.fault, err)
+		return c, err
 	}
-	frame, sum := r.frame.Bytes()[:headSize+size], r.frame.Bytes()[headSize+size:]
-	if crc32.Checksum(frame, castagnoli) != binary.BigEndian.Uint32(sum) {
-		r.damaged("a checksum is wrong")
-		return chunk.Chunk{}
+	earlier := r.fault
+	switch recovered, failure := r.recover(start); {
+	case recovered && failure == nil:
+	case failure == nil && r.file == nil:
+		r.err = errors.Join(earlier, fmt.Errorf("%w; a file would be searched for keys past the fault, but a pipe cannot be", err))
+	default:
+		r.err = errors.Join(earlier, err, failure)
 	}
-	c, text := chunk.Chunk{Kind: chunk.Kind(frame[0])}, string(frame)
-	for at := headSize; at < len(frame); {
-		n, width := binary.Uvarint(frame[at:])
-		if at += width; width <= 0 || n > uint64(len(frame)-at) || len(c.Items) == maxFrameItems {
-			r.damaged("a frame is malformed")
-			return chunk.Chunk{}
-		}
-		c.Items = append(c.Items, text[at:at+int(n)])
-		at += int(n)
-	}
-	r.offset += int64(r.frame.Len())
-	return c
+	return c, r.note(err)
 }
 
-// fill grows the frame only as bytes arrive, so a wrong length allocates nothing.
-func (r *Reader) fill(n int64) bool {
-	if _, r.err = io.CopyN(&r.frame, r.in, n); errors.Is(r.err, io.EOF) {
-		r.err = fmt.Errorf("the backup is cut short at byte %d", r.offset+int64(r.frame.Len()))
-	}
-	return r.err == nil
-}
-
-func (r *Reader) damaged(how string) {
-	r.err = fmt.Errorf("the backup is damaged near byte %d: %s", r.offset, how)
+func (r *Reader) note(fault error) error {
+	r.fault = cmp.Or(r.fault, fault)
+	return fault
 }

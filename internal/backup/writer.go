@@ -79,6 +79,11 @@ func (w *Writer) Close() error {
 }
 
 func (w *Writer) write(c chunk.Chunk) error {
+	if c.Kind == chunk.StreamConfig {
+		if _, err := w.file.WriteAt([]byte(firstLine2), 0); err != nil {
+			return failed(err)
+		}
+	}
 	w.frame = append(w.frame[:0], byte(c.Kind), 0, 0, 0, 0)
 	for _, item := range c.Items {
 		w.frame = append(binary.AppendUvarint(w.frame, uint64(len(item))), item...)

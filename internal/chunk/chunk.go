@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/heatsink/heatsink/internal/deployment"
@@ -27,6 +28,8 @@ const (
 	FieldExpiry Kind = 'x'
 	// StreamState is the last id and then, if known, entries added and the greatest deleted id.
 	StreamState Kind = 's'
+	// StreamConfig is what XCFGSET sets: for how many seconds a producer's ids are remembered, and how many.
+	StreamConfig Kind = 'i'
 	// Group is a consumer group's name, last delivered id and then, if known, entries read.
 	Group Kind = 'g'
 	// Consumers is a group's name and its consumers' names.
@@ -53,6 +56,10 @@ type Header struct {
 // ErrNotWhole says that a value holds something that chunks cannot carry.
 var ErrNotWhole = errors.New("it cannot be copied whole")
 
+func notWhole(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrNotWhole, fmt.Sprintf(format, args...))
+}
+
 // Describe returns the header of a key that Read can copy.
 func Describe(ctx context.Context, c *deployment.Conn, key string) (Header, error) {
 	c.Queue("TYPE", key)
@@ -68,13 +75,15 @@ func Describe(ctx context.Context, c *deployment.Conn, key string) (Header, erro
 	}
 	h := Header{Type: replies[0].Text, ExpireAt: max(replies[2].Int, 0), Bytes: replies[3].Int}
 	if ttl := replies[1].Int; ttl >= 0 && h.ExpireAt == 0 {
-		h.ExpireAt = c.Now().Round(time.Millisecond).UnixMilli() + ttl
+		// Our idea of the server's clock is a little off, which can push the latest expiry past the largest number.
+		now := c.Now().Round(time.Millisecond).UnixMilli()
+		h.ExpireAt = now + min(ttl, math.MaxInt64-now)
 	}
 	switch {
 	case h.Type == "none":
 		return h, measure.ErrGone
 	case h.Type != "string" && !measure.Collection(h.Type):
-		return h, fmt.Errorf("%w: the type %s cannot be read in pieces", ErrNotWhole, keyname.Text(h.Type))
+		return h, notWhole("the type %s cannot be read in pieces", keyname.Text(h.Type))
 	}
 	length, err := c.Do(measure.LengthCommand(h.Type), key)
 	h.Length = length.Int

@@ -30,6 +30,8 @@ func Commands(key, keyType string, c Chunk) ([][]string, error) {
 		add("XSETID", key, items[0])
 	case c.Kind == StreamState && stream && n == 3:
 		add("XSETID", key, items[0], "ENTRIESADDED", items[1], "MAXDELETEDID", items[2])
+	case c.Kind == StreamConfig && stream && n == 2:
+		add("XCFGSET", key, "IDMP-DURATION", items[0], "IDMP-MAXSIZE", items[1])
 	case c.Kind == Group && stream && n == 2:
 		add("XGROUP", "CREATE", key, items[0], items[1])
 	case c.Kind == Group && stream && n == 3:

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/measure"
 	"github.com/heatsink/heatsink/internal/wire"
 )
@@ -17,6 +19,9 @@ const draftLife = 24 * time.Hour
 
 // commandsPerBatch keeps a batch of single-element commands near a millisecond.
 const commandsPerBatch = 400
+
+// defaultStreamConfig is the StreamConfig that Redis starts with.
+var defaultStreamConfig = []string{"100", "100"}
 
 var (
 	// errExists says that a name is taken.
@@ -29,11 +34,14 @@ var (
 type Draft struct {
 	// Length is that of the value so far.
 	Length int64
+	// Difference says, after Publish, what the server would not have as it was.
+	Difference string
 
 	conn            *deployment.Conn
 	key, name       string
 	keyType         string
 	started, sealed bool
+	streamState     []string // the items of a StreamState that Publish has yet to write
 }
 
 // NewDraft starts a value for key, or returns errExists. It writes nothing yet.
@@ -66,11 +74,45 @@ func (d *Draft) Add(ctx context.Context, c Chunk) error {
 	case c.Kind != Elements:
 		err = d.seal(ctx)
 	}
+	if c.Kind == StreamState && len(c.Items) == 3 {
+		// Redis 8 lowers a new group's entries read to the entries added, so those are set last.
+		d.streamState = c.Items
+		commands = [][]string{{"XSETID", d.name, c.Items[0], "ENTRIESADDED", itoa(math.MaxInt64)}}
+	}
 	for batch := range slices.Chunk(commands, commandsPerBatch) {
 		if err != nil {
 			break
 		}
 		err = d.write(ctx, batch)
+	}
+	// A stream that nobody configured can go to a server without such settings.
+	if c.Kind == StreamConfig && wire.Unavailable(err) && slices.Equal(c.Items, defaultStreamConfig) {
+		return nil
+	}
+	return err
+}
+
+// finishStream writes the stream's state. Redis 7.0 lets a last id be below the
+// greatest deleted one, though only in a second step; later servers never do.
+func (d *Draft) finishStream(ctx context.Context) error {
+	if d.streamState == nil {
+		return nil
+	}
+	last, added, deleted := d.streamState[0], d.streamState[1], d.streamState[2]
+	highest := last
+	if idBefore(last, deleted) {
+		highest = deleted
+	}
+	commands, err := Commands(d.name, d.keyType, Chunk{StreamState, []string{highest, added, deleted}})
+	if err == nil {
+		err = d.write(ctx, commands)
+	}
+	if err != nil || highest == last {
+		return err
+	}
+	if _, err = d.conn.Do("XSETID", d.name, last); wire.HasCode(err, "ERR") {
+		d.Difference = fmt.Sprintf("its last id is %s, not %s, as this server allows none below a deleted id", keyname.Text(deleted), keyname.Text(last))
+		return nil
 	}
 	return err
 }
@@ -134,6 +176,9 @@ func (d *Draft) Ready(ctx context.Context) error {
 // its name. It returns errExists if that has been taken meanwhile.
 func (d *Draft) Publish(ctx context.Context, expireAt int64) error {
 	if err := d.seal(ctx); err != nil {
+		return err
+	}
+	if err := d.finishStream(ctx); err != nil {
 		return err
 	}
 	expiry := []string{"PERSIST", d.name}

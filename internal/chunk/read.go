@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/pace"
 	"github.com/heatsink/heatsink/internal/wire"
 )
@@ -15,13 +17,17 @@ import (
 const (
 	maxElements = 1000
 	targetBytes = 256 << 10
+	noSuchField = -2 // from HPEXPIRETIME
 )
 
 // Read passes a key's chunks to emit. They make up one state of the key only if
 // the caller has had it under WATCH since before Describe, and that held.
 func Read(ctx context.Context, c *deployment.Conn, key string, h Header, emit func(Chunk) error) error {
 	r := &reader{pager: newPager(ctx, c, key), header: h, emit: emit}
-	var err error
+	err := r.knownEncoding()
+	if err != nil {
+		return err
+	}
 	switch h.Type {
 	case "string":
 		err = r.text()
@@ -49,6 +55,24 @@ type reader struct {
 	header Header
 	emit   func(Chunk) error
 	seen   int64
+}
+
+// encodings are those whose whole state Read knows. A newer server that keeps
+// more in a value may show it in no other way, as listpackex did for fields' expiry.
+var encodings = strings.Fields("raw int embstr ziplist listpack listpackex quicklist intset hashtable skiplist stream")
+
+func (r *reader) knownEncoding() error {
+	switch encoding, err := r.conn.Do("OBJECT", "ENCODING", r.key); {
+	case wire.Unavailable(err):
+		return nil
+	case err != nil:
+		return err
+	case encoding.Null():
+		return deployment.ErrChanged
+	case !slices.Contains(encodings, encoding.Text):
+		return notWhole("the server stores it as %s, which this bigkeyscan does not know", keyname.Text(encoding.Text))
+	}
+	return nil
 }
 
 func (r *reader) elements(items []string) error {
@@ -97,11 +121,16 @@ func (r *reader) fieldExpiry() error {
 	} else if err != nil {
 		return fmt.Errorf("%w: %w", ErrNotWhole, err)
 	}
-	return r.scan("HSCAN", func(fields []string) error {
+	var alive int64
+	err := r.scan("HSCAN", func(fields []string) error {
 		times, err := r.conn.Paced(r.ctx, slices.Concat([]string{"HPEXPIRETIME", r.key, "FIELDS", strconv.Itoa(len(fields))}, fields)...)
 		var items []string
 		for i, field := range fields {
-			if at := times.At(i).Int; at > 0 {
+			at := times.At(i).Int
+			if at != noSuchField {
+				alive++
+			}
+			if at > 0 {
 				items = append(items, field, itoa(at))
 			}
 		}
@@ -110,6 +139,12 @@ func (r *reader) fieldExpiry() error {
 		}
 		return r.emit(Chunk{FieldExpiry, items})
 	}, "NOVALUES")
+	// A field that has expired since its value was read would be copied without
+	// an expiry. WATCH sees nothing until the server gets round to deleting it.
+	if err == nil && alive < r.header.Length {
+		return deployment.ErrChanged
+	}
+	return err
 }
 
 // pager walks a key in pages that take about a millisecond.
