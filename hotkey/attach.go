@@ -34,7 +34,7 @@ type probeKey struct{ hook *Hook }
 
 // ProcessHook implements redis.Hook.
 func (h *Hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	c := &chain{hook: h, next: next, first: h.chainsBuilt.Add(1) == 1}
+	c := &chain{hook: h, next: freshFromPrimary(h.client, next), first: h.chainsBuilt.Add(1) == 1}
 	if c.first && h.topology.Sharded() {
 		h.topology.OnEveryNode(h.adoptNode)
 		go h.topology.Load(h.ctx)
@@ -46,7 +46,7 @@ func (h *Hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 func (h *Hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	// AddHook builds the chain for plain pipelines, then that for transactions.
 	n := h.pipelinesBuilt.Add(1)
-	c := &pipelineChain{hook: h, next: next, first: n == 1, pooled: n <= 2}
+	c := &pipelineChain{hook: h, next: freshFromPrimaries(h.client, next), first: n == 1, pooled: n <= 2}
 	if c.first {
 		h.firstPipeline.Store(c)
 	}

@@ -2,7 +2,6 @@ package hotkey
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/redis/go-redis/v9"
 
@@ -17,7 +16,7 @@ type chain struct {
 	first bool
 }
 
-// Fresh returns a context under which every read goes to the server by itself.
+// Fresh returns a context under which every read goes to the key's primary by itself.
 // Use it for a read that a lock guards, or that decides a write.
 func Fresh(ctx context.Context) context.Context {
 	return fresh.With(ctx)
@@ -67,7 +66,7 @@ func (c *chain) dispatch(ctx context.Context, r *request) error {
 		return c.next(ctx, cmd)
 	case mode == serving && r.spec.Is(command.Repeatable) && r.keys.Len() > 0:
 		return c.read(ctx, r)
-	case r.spec.Is(command.Stateful) && h.leavesState(r) && c.first:
+	case r.spec.Is(command.Stateful) && c.first && leavesState(h.single(), []redis.Cmder{cmd}, true):
 		h.stopServing(connectionState)
 	}
 
@@ -96,18 +95,4 @@ func (c *chain) send(ctx context.Context, r *request) error {
 		ctx = c.hook.marked(ctx, r)
 	}
 	return c.next(ctx, r.cmd)
-}
-
-// leavesState reports whether a connection would answer reads differently after
-// the command. In a pool, any later read may get that connection.
-func (h *Hook) leavesState(r *request) bool {
-	if r.spec == command.Select && len(r.args) == 2 {
-		other := command.Text(r.args[1]) != strconv.Itoa(h.topology.DB())
-		// From now on fills select their database. One that has not seen this loses its ticket.
-		if other && !h.topology.Sharded() && !h.otherDB.Swap(true) {
-			h.invalidateAll(causeFlush)
-		}
-		return other
-	}
-	return r.spec == command.Multi || r.spec == command.Watch
 }

@@ -2,6 +2,7 @@ package hotkey_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log"
@@ -63,10 +64,13 @@ func ExampleReadRules() {
 
 func ExampleFresh() {
 	withdraw := func(amount int) error {
-		if locked, err := rdb.SetNX(ctx, "lock:balance", 1, 10*time.Second).Result(); !locked {
+		token := rand.Text()
+		if locked, err := rdb.SetNX(ctx, "lock:balance", token, 10*time.Second).Result(); !locked {
 			return errors.Join(errors.New("no lock"), err)
 		}
-		defer rdb.Del(ctx, "lock:balance")
+		// After its TTL the lock may be another's, so delete it only if it holds our token.
+		const unlock = `return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`
+		defer rdb.Eval(context.WithoutCancel(ctx), unlock, []string{"lock:balance"}, token)
 
 		// The lock's last holder may be another process, whose write must be seen.
 		balance, err := rdb.Get(hotkey.Fresh(ctx), "balance").Int()

@@ -42,7 +42,6 @@ type Hook struct {
 
 	// Each of these stays set.
 	everStale atomic.Bool // some rule has had MaxStale, so writes must invalidate
-	otherDB   atomic.Bool // a connection of the pool may be left in another database
 	panicked  atomic.Bool
 
 	onReplica atomic.Bool // the client's one server is no primary

@@ -131,20 +131,6 @@ func TestAPipelineThatSelectsAnotherDatabaseReadsThere(t *testing.T) {
 	assert.Zero(t, r.metric("count_only"), "it selected its own database again")
 }
 
-func TestFillsIgnoreADatabaseLeftSelectedByAClone(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, cacheAll())
-	r.setOutside("k", "db0")
-	r.heat("k")
-	pipe := r.rdb.(*redis.Client).WithTimeout(time.Minute).Pipeline()
-	pipe.Select(bg, 3)
-	pipe.Set(bg, "k", "db3", 0)
-	_, err := pipe.Exec(bg)
-	require.NoError(t, err)
-	r.cached("k")
-	assert.Equal(t, "db0", r.get("k"))
-}
-
 func TestReadsThatAreRarerThanMaxStaleCauseNoFills(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{Rules: []Rule{{Match: "*", MaxStale: 5 * time.Millisecond}}})

@@ -152,6 +152,9 @@ func (n *nodeHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Pro
 		} else if m.request.cmd != nil && slices.Contains(cmds, m.request.cmd) && m.rewritten(parse(m.request.cmd), false) {
 			h.stopServing(nodeHookRewrites)
 		}
+		if node := n.node.Value(); node != nil && run.stateful && leavesState(node.Options(), cmds, false) {
+			h.stopServing(connectionState)
+		}
 		err := next(ctx, cmds)
 		if !counted { // otherwise the Hook does this
 			run.finish(cmds)

@@ -49,9 +49,6 @@ func (h *Hook) sendPipeline(node *redis.Client, cmds ...redis.Cmder) {
 			_, err := pipe.Exec(ctx)
 			return err
 		}
-		if h.otherDB.Load() {
-			return h.firstPipeline.Load().next(ctx, append([]redis.Cmder{redis.NewStatusCmd(ctx, "select", h.topology.DB())}, cmds...))
-		}
 		return h.firstPipeline.Load().next(ctx, cmds)
 	})
 	batch.Blame(cmds, err)

@@ -31,12 +31,12 @@ type pipelineRun struct {
 	local   bool
 	written writtenKeys
 
-	known             []redis.Cmder // sent, and with a record
-	writes            bool
-	selected, inMulti bool
-	sample            request // the first with a record, for node hooks to check
-	sentKeys          int
-	partials          []*partialMGet
+	known    []redis.Cmder // sent, and with a record
+	writes   bool
+	stateful bool
+	sample   request // the first with a record, for node hooks to check
+	sentKeys int
+	partials []*partialMGet
 }
 
 func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
@@ -47,7 +47,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 	}
 	run.local = run.mode != counting && h.detector.rules.Load().local && servable(ctx)
 	sent, changed := run.plan(ctx, cmds)
-	if c.pooled && (run.selected || run.inMulti) {
+	if run.stateful && leavesState(h.single(), cmds, c.pooled) {
 		h.stopServing(connectionState)
 	}
 	if run.sample.known && h.modeOf(c.pooled) == counting {
@@ -143,12 +143,7 @@ func (p *pipelineRun) noteFence(r *request) {
 	}
 	p.local = false
 	if r.spec.Is(command.Stateful) {
-		p.mode = counting
-		if r.spec == command.Select {
-			p.selected = p.hook.leavesState(r)
-		} else {
-			p.inMulti = r.spec == command.Multi
-		}
+		p.mode, p.stateful = counting, true
 	}
 }
 

@@ -42,7 +42,11 @@ func TestTrackingDropsChangedEntries(t *testing.T) {
 		}
 		assert.Positive(t, r.metric("invalidations_total", "tracking"))
 		for _, k := range r.Hot() {
-			owner := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: k.Node, DB: r.topology.DB()}))
+			opts := redis.Options{Addr: k.Node}
+			if single, ok := r.rdb.(*redis.Client); ok {
+				opts.DB = single.Options().DB
+			}
+			owner := redistest.Closing(t, redis.NewClient(&opts))
 			require.EqualValues(t, 1, owner.Exists(bg, k.Name).Val())
 			r.cached(k.Name)
 			defer func() {

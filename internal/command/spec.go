@@ -38,6 +38,7 @@ var (
 	Exec   = specs["exec"]
 	Watch  = specs["watch"]
 	Select = specs["select"]
+	Reset  = specs["reset"]
 	Ping   = specs["ping"]
 )
 

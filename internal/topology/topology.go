@@ -57,17 +57,6 @@ func (t *Topology) Failover() bool {
 	return t.single != nil && t.single.Options().Addr == "FailoverClient"
 }
 
-// DB returns the database that the client's connections start in.
-func (t *Topology) DB() int {
-	switch {
-	case t.single != nil:
-		return t.single.Options().DB
-	case t.ring != nil:
-		return t.ring.Options().DB
-	}
-	return 0
-}
-
 // Protocol returns the RESP version that the client asks for.
 func (t *Topology) Protocol() int {
 	var asked int

@@ -2,7 +2,6 @@ package tracking
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -12,11 +11,6 @@ import (
 // credentials follows go-redis's order of precedence. Until ctx ends, it calls
 // outdated when a streaming provider hands out new ones.
 func credentials(ctx context.Context, opts *redis.Options, outdated func()) (user, password string, err error) {
-	defer func() {
-		if recover() != nil { // it may count on a caller's context values
-			err = fmt.Errorf("%w credentials: the provider panicked", errRefused)
-		}
-	}()
 	switch {
 	case opts.StreamingCredentialsProvider != nil:
 		return subscribe(ctx, opts.StreamingCredentialsProvider, &rotation{outdated: outdated})

@@ -1,6 +1,7 @@
 package tracking
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -9,8 +10,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/heatsink/heatsink/internal/wire"
+	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
 // ClientName is the name of a link in CLIENT LIST.
@@ -23,47 +23,61 @@ var (
 	errReplica = errors.New("the server is a replica")
 )
 
-// refusal keeps only the error's code: a server that does not know HELLO echoes
-// its arguments, password included.
-func refusal(command string, m wire.Reply) error {
-	code, _, _ := strings.Cut(m.Text, " ")
-	if slices.Contains([]string{"BUSY", "LOADING", "MASTERDOWN"}, code) || strings.HasPrefix(m.Text, "ERR max number of clients") {
+// refusal keeps only the code of a server's error, whose text may repeat a key
+// or a password.
+func refusal(step, text string) error {
+	code, _, _ := strings.Cut(text, " ")
+	if slices.Contains([]string{"BUSY", "LOADING", "MASTERDOWN"}, code) || strings.HasPrefix(text, "ERR max number of clients") {
 		return fmt.Errorf("the server is not ready: %s", code)
 	}
-	return fmt.Errorf("%w %s: %.20q", errRefused, command, code)
+	return fmt.Errorf("%w %s: %.20q", errRefused, step, code)
 }
 
-func handshake(conn net.Conn, r *wire.Reader, opts *redis.Options, user, password string) error {
-	hello := []string{"HELLO", "3"}
-	if password != "" || user != "" && opts.AuthEmptyPassword {
-		if user == "" {
-			user = "default"
-		}
-		hello = append(hello, "AUTH", user, password)
-	}
-	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-		return err
-	}
-	exchange := func(args ...string) (m wire.Reply, err error) {
-		if _, err := conn.Write(wire.AppendCommand(nil, args...)); err != nil {
-			return m, err
-		}
-		if err = r.Read(&m); err == nil && m.Err() != nil {
-			err = refusal(args[0], m)
-		}
-		return m, err
-	}
+// borrowed is a connection that go-redis may use, but not close.
+type borrowed struct{ net.Conn }
 
-	server, err := exchange(hello...)
+func (borrowed) Close() error { return nil }
+
+// handshake has go-redis set conn up like any of the node's, with its database
+// and OnConnect, and then turns tracking on. It calls outdated, until ctx ends,
+// when there are new credentials.
+func handshake(ctx context.Context, conn net.Conn, node *redis.Options, outdated func()) (err error) {
+	defer func() {
+		if recover() != nil { // they may count on a caller's context values
+			err = fmt.Errorf("%w the login: OnConnect or the credentials provider panicked", errRefused)
+		}
+	}()
+	user, password, err := credentials(ctx, node, outdated)
 	if err != nil {
 		return err
 	}
-	if server.Field("role").Text == "replica" {
+	client := redis.NewClient(&redis.Options{
+		Dialer: func(context.Context, string, string) (net.Conn, error) { return borrowed{conn}, nil },
+		Addr:   node.Addr, DB: node.DB, OnConnect: node.OnConnect,
+		Username: user, Password: password, AuthEmptyPassword: node.AuthEmptyPassword,
+		ReadTimeout: handshakeTimeout, MaxRetries: -1, PoolSize: 1, PipelinePoolSize: -1, DisableIdentity: true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})
+	defer client.Close() //nolint:errcheck // it closes nothing
+
+	pipe := client.Pipeline()
+	hello := pipe.Hello(ctx, 3, "", "", "")
+	pipe.Do(ctx, "CLIENT", "SETNAME", ClientName)
+	pipe.Do(ctx, "CLIENT", "TRACKING", "OFF") // OnConnect may have chosen another mode
+	track := pipe.Do(ctx, "CLIENT", "TRACKING", "ON")
+	_, _ = pipe.Exec(ctx)
+	switch {
+	case hello.Err() != nil:
+		return failed("the login", hello.Err())
+	case hello.Val()["role"] == "replica":
 		return errReplica
 	}
-	if _, err := exchange("CLIENT", "SETNAME", ClientName); err != nil && !errors.Is(err, errRefused) {
-		return err
+	return failed("CLIENT TRACKING", track.Err())
+}
+
+func failed(step string, err error) error {
+	if answer, ok := errors.AsType[redis.Error](err); ok {
+		return refusal(step, answer.Error())
 	}
-	_, err = exchange("CLIENT", "TRACKING", "ON")
 	return err
 }

@@ -5,17 +5,15 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-
-	"github.com/heatsink/heatsink/internal/wire"
 )
 
 func TestARefusalDoesNotRepeatThePassword(t *testing.T) {
-	m := wire.Reply{Text: "ERR unknown command `HELLO`, with args beginning with: `3`, `AUTH`, `me`, `s3cret`"}
+	m := "ERR unknown command `HELLO`, with args beginning with: `3`, `AUTH`, `me`, `s3cret`"
 	assert.EqualError(t, refusal("HELLO", m), `the server refused HELLO: "ERR"`)
 }
 
 func TestABusyServerHasNotRefused(t *testing.T) {
 	for text, refused := range map[string]bool{"BUSY running a script": false, "ERR max number of clients reached": false, "NOPERM no": true} {
-		assert.Equal(t, refused, errors.Is(refusal("HELLO", wire.Reply{Text: text}), errRefused), text)
+		assert.Equal(t, refused, errors.Is(refusal("HELLO", text), errRefused), text)
 	}
 }

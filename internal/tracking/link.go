@@ -38,9 +38,12 @@ type link struct {
 	wake    chan struct{} // there is something to write
 	redial  chan struct{} // the pause between connections is over
 
+	announced State // belongs to run
+
 	// Guarded by tracker.mu.
 	state    State
 	watches  map[string]*Watch
+	refusals int // the watches whose latest registration was refused
 	unsent   []byte
 	awaiting []*registration // one for each command without a reply; nil for PING
 	hangUp   context.CancelCauseFunc
@@ -88,10 +91,6 @@ func (l *link) connect(ctx context.Context) error {
 	defer hangUp(nil)
 
 	opts := l.node.Options()
-	user, password, err := credentials(ctx, opts, func() { hangUp(errRedial) })
-	if err != nil {
-		return err
-	}
 	dialCtx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	conn, err := opts.Dialer(dialCtx, opts.Network, opts.Addr)
 	cancel()
@@ -106,11 +105,10 @@ func (l *link) connect(ctx context.Context) error {
 	l.hangUp, l.remote = hangUp, conn.RemoteAddr().String()
 	l.tracker.mu.Unlock()
 
-	r := wire.NewReader(conn, maxMessageBytes, maxMessageDepth)
-	if err = handshake(conn, r, opts, user, password); err == nil {
+	if err = handshake(ctx, conn, opts, func() { hangUp(errRedial) }); err == nil {
 		l.enter(Up, nil)
 		writer.Go(func() { hangUp(l.write(ctx, conn)) })
-		err = l.read(conn, r)
+		err = l.read(conn)
 	}
 	hangUp(err)
 	return context.Cause(ctx)
@@ -118,10 +116,36 @@ func (l *link) connect(ctx context.Context) error {
 
 func (l *link) enter(state State, cause error) {
 	l.tracker.mu.Lock()
-	changed := l.state != state
 	l.reset(state)
 	l.tracker.mu.Unlock()
-	if changed {
+	l.announce(state, cause)
+}
+
+// health is the state that others see: a connection is of no use while the
+// server refuses every key on it.
+func (l *link) health() State {
+	if l.state == Up && l.refusals > 0 && l.refusals == len(l.watches) {
+		return Refused
+	}
+	return l.state
+}
+
+// report follows a reply on a live connection, given its text.
+func (l *link) report(reply string) {
+	l.tracker.mu.Lock()
+	state := l.health()
+	l.tracker.mu.Unlock()
+	switch {
+	case state == Up:
+		l.announce(Up, nil)
+	case state == Refused && l.announced != Refused:
+		l.announce(Refused, refusal("to track any key", reply))
+	}
+}
+
+func (l *link) announce(state State, cause error) {
+	if l.announced != state {
+		l.announced = state
 		l.tracker.events.StateChanged(l.node, state, cause)
 	}
 }
@@ -187,8 +211,8 @@ func (l *link) write(ctx context.Context, conn net.Conn) error {
 	}
 }
 
-func (l *link) read(conn net.Conn, r *wire.Reader) error {
-	for {
+func (l *link) read(conn net.Conn) error {
+	for r := wire.NewReader(conn, maxMessageBytes, maxMessageDepth); ; {
 		if err := conn.SetReadDeadline(time.Now().Add(maxSilence)); err != nil {
 			return err
 		}
@@ -202,6 +226,8 @@ func (l *link) read(conn net.Conn, r *wire.Reader) error {
 			return errors.New("the server sent a reply to no command")
 		case wire.HasCode(m.Err(), "MOVED"):
 			l.tracker.events.Moved()
+		default:
+			l.report(m.Text)
 		}
 	}
 }
@@ -237,6 +263,7 @@ func (l *link) answered(m wire.Reply) bool {
 	}
 	if w := r.watch; w.pending == r {
 		w.pending, w.armed = nil, m.Err() == nil
+		w.setRefused(wire.HasCode(m.Err(), "NOPERM") || wire.Unknown(m.Err()))
 		if w.armed {
 			w.Listener.Armed()
 		}

@@ -46,6 +46,7 @@ type Watch struct {
 	link      *link
 	pending   *registration
 	armed     bool
+	refused   bool
 	cancelled bool
 }
 
@@ -59,6 +60,17 @@ func (w *Watch) disarm() {
 		w.Listener.Lost()
 	}
 	w.armed, w.pending = false, nil
+	w.setRefused(false)
+}
+
+func (w *Watch) setRefused(refused bool) {
+	switch {
+	case refused && !w.refused:
+		w.link.refusals++
+	case w.refused && !refused:
+		w.link.refusals--
+	}
+	w.refused = refused
 }
 
 func (w *Watch) detach() {
@@ -172,7 +184,7 @@ func (t *Tracker) States() map[*redis.Client]State {
 	states := map[*redis.Client]State{}
 	for node, l := range t.links {
 		if len(l.watches) > 0 {
-			states[node] = l.state
+			states[node] = l.health()
 		}
 	}
 	return states
