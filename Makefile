@@ -27,7 +27,7 @@ test-all:
 			micromamba create -q -y -p $$dir --override-channels -c conda-forge $$server; }; \
 		echo "== $$server"; HEATSINK_REDIS_SERVER=$$dir/bin/$${server%=*} $(MAKE) -s test TESTFLAGS=-count=1; \
 	done
-	@echo "== tracking denied"; HEATSINK_DENY_TRACKING=1 go test -race -parallel 6 -count=1 ./hotkey ./internal/soak
+	@echo "== tracking denied"; HEATSINK_DENY_TRACKING=1 go test -race -parallel 6 -count=1 ./hotkey ./hotkey/internal/soak
 
 lint:
 	@scripts/need golangci-lint - golangci-lint=$(LINT_VERSION) golangci-lint || { \
@@ -36,7 +36,7 @@ lint:
 	@set -e; for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run ./...); done
 
 soak: server
-	go test -v -count=1 -timeout 0 ./internal/soak -soak $(SOAK) -seed $${SEED:-$$(date +%s)}
+	go test -v -count=1 -timeout 0 ./hotkey/internal/soak -soak $(SOAK) -seed $${SEED:-$$(date +%s)}
 
 fuzz: server
 	@set -e; for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep ^Fuzz); do \

@@ -5,8 +5,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/command"
-	"github.com/heatsink/heatsink/internal/fresh"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/fresh"
 )
 
 // chain is the hook's place in one client's chain for single commands.

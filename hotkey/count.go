@@ -1,7 +1,7 @@
 package hotkey
 
 import (
-	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
 )
 
 // count counts a request before it is sent, so that keys turn hot also on a

@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/heatsink/heatsink/internal/replica"
+	"github.com/heatsink/heatsink/hotkey/internal/copies"
 	"github.com/heatsink/heatsink/sketch"
 )
 
@@ -121,7 +121,7 @@ func (d *detector) noticeBytes(key string, hash uint64, bytes int, now *moment) 
 
 // nominate returns nil for a key that is not to be counted.
 func (d *detector) nominate(key string, r *rule, from *ruleSet, now time.Duration) *record {
-	if r.Ignore || replica.IsCopy(key) {
+	if r.Ignore || copies.IsCopy(key) {
 		return nil
 	}
 	d.mu.Lock()

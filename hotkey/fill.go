@@ -7,10 +7,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/copies"
+	"github.com/heatsink/heatsink/hotkey/internal/sharedread"
+	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/replica"
-	"github.com/heatsink/heatsink/internal/sharedread"
-	"github.com/heatsink/heatsink/internal/tracking"
 	"github.com/heatsink/heatsink/localcache"
 )
 
@@ -118,7 +118,7 @@ func (h *Hook) runFill(v *variant) error {
 	h.stats.fills.Add(1)
 	got := h.readCopy(v, true)
 	if got == nil || got.Fresh < r.MaxStale/4 {
-		got = &replica.Copy{Fresh: r.MaxStale}
+		got = &copies.Copy{Fresh: r.MaxStale}
 		if got.Reply, got.TTL, err = h.readKey(v); err != nil {
 			if !isOutage(err) {
 				cache.Drop(&v.slot) // StaleIfError must not cover a refusal

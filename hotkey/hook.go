@@ -9,10 +9,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/fleet"
-	"github.com/heatsink/heatsink/internal/replica"
+	"github.com/heatsink/heatsink/hotkey/internal/copies"
+	"github.com/heatsink/heatsink/hotkey/internal/fleet"
+	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/topology"
-	"github.com/heatsink/heatsink/internal/tracking"
 	"github.com/heatsink/heatsink/localcache"
 )
 
@@ -28,7 +28,7 @@ type Hook struct {
 	client   redis.UniversalClient
 	topology *topology.Topology
 	tracker  *tracking.Tracker
-	copies   *replica.Store
+	copies   *copies.Store
 	notices  chan *notice // nil if nobody listens
 
 	// ctx carries the hook's own commands, and ends with Close.
@@ -104,7 +104,7 @@ func (h *Hook) init(cfg Config) (err error) {
 	h.observeOnly = cfg.ObserveOnly
 	h.probeDue.Store(true)
 	h.tracker = tracking.New(tracking.Events{StateChanged: h.linkChanged, Moved: func() { h.topology.Reload(h.ctx) }})
-	h.copies = replica.New(h.ctx, h.topology)
+	h.copies = copies.New(h.ctx, h.topology)
 	if cfg.OnEvent != nil || cfg.Logger != nil {
 		h.notices = make(chan *notice, 2*h.cfg.MaxKeys+64)
 	}

@@ -6,10 +6,10 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/heatsink/heatsink/hotkey/internal/sharedread"
+	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/sharedread"
 	"github.com/heatsink/heatsink/internal/stripe"
-	"github.com/heatsink/heatsink/internal/tracking"
 	"github.com/heatsink/heatsink/localcache"
 )
 

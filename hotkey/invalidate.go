@@ -1,6 +1,6 @@
 package hotkey
 
-import "github.com/heatsink/heatsink/internal/command"
+import "github.com/heatsink/heatsink/hotkey/internal/command"
 
 // invalidateFor voids what a command may have changed, whatever its outcome. It
 // looks the keys up after the command, because one may have turned hot and been

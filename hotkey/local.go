@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/heatsink/heatsink/hotkey/internal/sharedread"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/sharedread"
 )
 
 const (

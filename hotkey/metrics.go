@@ -3,8 +3,8 @@ package hotkey
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/keyname"
-	"github.com/heatsink/heatsink/internal/tracking"
 	"github.com/heatsink/heatsink/localcache"
 )
 

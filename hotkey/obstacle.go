@@ -3,7 +3,7 @@ package hotkey
 import (
 	"errors"
 
-	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
 )
 
 // obstacle is why a read of a hot key went to Redis. The live page explains it.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/copies"
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/batch"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/replica"
-	"github.com/heatsink/heatsink/internal/reply"
 )
 
 // readKey reads the key itself, from its primary, with its TTL.
@@ -55,7 +55,7 @@ func (h *Hook) sendPipeline(node *redis.Client, cmds ...redis.Cmder) {
 }
 
 // readCopy returns nil unless a copy on another shard answers. v may be nil.
-func (h *Hook) readCopy(v *variant, timed bool) *replica.Copy {
+func (h *Hook) readCopy(v *variant, timed bool) *copies.Copy {
 	if v == nil {
 		return nil
 	}
@@ -64,7 +64,7 @@ func (h *Hook) readCopy(v *variant, timed bool) *replica.Copy {
 	if r.Replicas == 0 || v.key.retired.Load() || clock.Now() < time.Duration(v.key.unsettledAt.Load())+r.MaxStale {
 		return nil
 	}
-	read := replica.Read{Key: v.key.name, Signature: v.signature, Kind: v.kind, MaxStale: r.MaxStale, Copies: r.Replicas}
+	read := copies.Read{Key: v.key.name, Signature: v.signature, Kind: v.kind, MaxStale: r.MaxStale, Copies: r.Replicas}
 	return h.copies.Get(&v.placement, read, timed, func() (reply.Reply, time.Duration, error) {
 		if !v.key.charge() {
 			return reply.Reply{}, 0, ErrLimited

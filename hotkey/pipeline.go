@@ -7,9 +7,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/batch"
-	"github.com/heatsink/heatsink/internal/command"
-	"github.com/heatsink/heatsink/internal/reply"
 )
 
 // pipelineChain is the hook's place in one client's chain for pipelines or for

@@ -5,9 +5,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/command"
-	"github.com/heatsink/heatsink/internal/fresh"
-	"github.com/heatsink/heatsink/internal/reply"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/fresh"
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 )
 
 // writtenKeys finds the keys that earlier commands of a pipeline write, whose

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heatsink/heatsink/internal/command"
-	"github.com/heatsink/heatsink/internal/reply"
-	"github.com/heatsink/heatsink/internal/sharedread"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
+	"github.com/heatsink/heatsink/hotkey/internal/sharedread"
 )
 
 // fetched is the result of a shared fetch.

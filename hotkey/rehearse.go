@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/heatsink/heatsink/internal/command"
-	"github.com/heatsink/heatsink/internal/sharedread"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/sharedread"
 	"github.com/heatsink/heatsink/localcache"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/hotkey/internal/copies"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
-	"github.com/heatsink/heatsink/internal/replica"
 )
 
 const copyLife = 400 * time.Millisecond
@@ -46,7 +46,7 @@ func (r *rig) spread(key string, read func()) {
 }
 
 func copiesOn(t *testing.T, node *redistest.Server) []string {
-	return slices.DeleteFunc(node.Client(t).Keys(bg, "*").Val(), func(key string) bool { return !replica.IsCopy(key) })
+	return slices.DeleteFunc(node.Client(t).Keys(bg, "*").Val(), func(key string) bool { return !copies.IsCopy(key) })
 }
 
 // busiestShare returns the largest part of all commands for n reads that one node ran.
@@ -262,7 +262,7 @@ func TestAShardThatFailsACopyCostsOnlyAFallback(t *testing.T) {
 func TestALargeValueIsNotCopied(t *testing.T) {
 	t.Parallel()
 	r, c := clusterRig(t, 2, copiesOnly())
-	large := strings.Repeat("v", replica.MaxBytes)
+	large := strings.Repeat("v", copies.MaxBytes)
 	r.setOutside("k", large)
 	r.heat("k")
 	other := c.Primaries[1-slices.Index(c.Primaries, c.Owner(t, "k"))]

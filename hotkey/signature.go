@@ -3,8 +3,8 @@ package hotkey
 import (
 	"encoding/binary"
 
-	"github.com/heatsink/heatsink/internal/command"
-	"github.com/heatsink/heatsink/internal/reply"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 )
 
 const maxSignatureBytes = 16 << 10

@@ -5,7 +5,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
 )
 
 // single returns nil for a sharded client.

@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heatsink/heatsink/hotkey/internal/copies"
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/replica"
-	"github.com/heatsink/heatsink/internal/reply"
 	"github.com/heatsink/heatsink/localcache"
 )
 
@@ -34,7 +34,7 @@ type variant struct {
 	missedAt  atomic.Int64
 	fill      atomic.Pointer[fill] // the latest
 	rehearsal atomic.Pointer[rehearsal]
-	placement replica.Placement
+	placement copies.Placement
 }
 
 // cached is the value of an entry.

@@ -1,8 +1,8 @@
 package hotkey
 
 import (
-	"github.com/heatsink/heatsink/internal/command"
-	"github.com/heatsink/heatsink/internal/reply"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 )
 
 // A reply is oversized from either of these on, which are bigkeyscan's defaults too.

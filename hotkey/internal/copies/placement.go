@@ -1,4 +1,4 @@
-package replica
+package copies
 
 import (
 	"math/rand/v2"

@@ -1,9 +1,10 @@
-// Package replica keeps short-lived copies of a hot key's replies on other shards.
+// Package copies keeps short-lived copies of a hot key's replies on other shards.
+// Users know them as suffix replicas; in the code, a replica is one of Redis's.
 //
 // Readers fill the copies. One takes a lease before it reads the key, and the
 // copy's deadline counts from the lease. So a copy is never more than MaxStale
 // behind, whoever writes the key.
-package replica
+package copies
 
 import (
 	"context"
@@ -16,8 +17,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/reply"
 	"github.com/heatsink/heatsink/internal/topology"
 )
 

@@ -1,4 +1,4 @@
-package replica
+package copies
 
 import (
 	"errors"
@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
-	"github.com/heatsink/heatsink/internal/reply"
 )
 
 var hourly = Read{Key: "item:{42}", Signature: "\x01get\x01", Kind: reply.String, MaxStale: time.Hour, Copies: 1}

@@ -25,9 +25,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/heatsink/heatsink/hotkey"
+	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
-	"github.com/heatsink/heatsink/internal/tracking"
 )
 
 var (
@@ -114,7 +114,7 @@ func soak(t *testing.T, d *deployment, replicas int) {
 	redistest.Await(t, "the hook has left nothing behind", func() bool {
 		stacks := make([]byte, 1<<22)
 		stacks = stacks[:runtime.Stack(stacks, true)]
-		for _, name := range []string{"heatsink/hotkey.", "heatsink/internal/tracking", "heatsink/internal/fleet", "ristretto"} {
+		for _, name := range []string{"heatsink/hotkey.", "heatsink/hotkey/internal/tracking", "heatsink/internal/fleet", "ristretto"} {
 			if strings.Contains(string(stacks), name) {
 				return false
 			}

@@ -1,4 +1,4 @@
-package replica
+package copies
 
 import (
 	"encoding/binary"
@@ -8,8 +8,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/reply"
 )
 
 // A copy is a string:
