@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"github.com/heatsink/heatsink/internal/keyname"
 )
 
 const auditVersion = 1
@@ -25,17 +27,19 @@ type auditLine struct {
 	Bytes    *int64 `json:"bytes"`
 	Elements *int64 `json:"elements"`
 	Backup   string `json:"backup,omitempty"`
+	// Trash is the printed name that the key is about to get, to be emptied under.
+	Trash string `json:"trash,omitempty"`
 }
 
 // audit writes a line in one call, and syncs it to disk if it is about a deletion.
-func audit(log io.Writer, o Outcome, backupFile string) error {
+func audit(log io.Writer, o Outcome, backupFile, trash string) error {
 	if log == nil {
 		return nil
 	}
 	k := o.Key
 	line := auditLine{
 		Version: auditVersion, Time: time.Now().UTC(), Outcome: o.Result, Reason: o.Reason, nameFields: encodeName(k.Name),
-		DB: k.DB, Node: k.Node, Master: k.Master, Type: k.Type, Bytes: k.Bytes, Elements: k.Elements,
+		DB: k.DB, Node: k.Node, Master: k.Master, Type: k.Type, Bytes: k.Bytes, Elements: k.Elements, Trash: keyname.Text(trash),
 	}
 	deleting := o.Result != Left && o.Result != Skipped
 	if deleting {

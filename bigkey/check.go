@@ -23,14 +23,11 @@ type spared struct {
 func (s spared) Error() string { return s.reason }
 
 var (
-	errGone      = spared{Left, measure.ErrGone.Error()}
-	errSmall     = spared{Left, "it is not big now"}
-	errRetyped   = spared{Left, "its type has changed"}
-	errGroups    = spared{Left, "it is a stream with consumer groups, which would be destroyed; --consumer-groups allows that"}
-	errUsedSince = spared{Skipped, "it was used since the scan"}
-	errUsed      = spared{Skipped, "it was used too recently"}
-	errSwapped   = spared{Left, "SWAPDB may have put another key in its place; scan the primary again"}
-	errNoIdle    = spared{Left, "the server does not tell its idle time, as under an LFU policy"}
+	errGone    = spared{Left, measure.ErrGone.Error()}
+	errSmall   = spared{Left, "it is not big now"}
+	errRetyped = spared{Left, "its type has changed"}
+	errGroups  = spared{Left, "it is a stream with consumer groups, which would be destroyed; --consumer-groups allows that"}
+	errSwapped = spared{Left, "SWAPDB may have put another key in its place; scan the primary again"}
 )
 
 // outcomeOf is the outcome of a key that err kept from being removed or restored.
@@ -76,36 +73,6 @@ func (c *check) typeAndUse() error {
 	return unused(c.key, c.idle, c.conn.Now(), c.MinIdle)
 }
 
-// unused returns nil if k has gone unused for minIdle, and since it was measured.
-// The server keeps the time of the last use in whole seconds, from a clock that may lag by one.
-func unused(k *Key, idle time.Duration, now time.Time, minIdle time.Duration) error {
-	if idle < 0 {
-		return errNoIdle
-	}
-	if !k.MeasuredAt.IsZero() {
-		lastUse, expected := now.Add(-idle).Unix(), k.MeasuredAt.Unix()
-		if !k.Touched {
-			expected -= orZero(k.IdleSeconds)
-		}
-		if lastUse > expected+1 {
-			return errUsedSince
-		}
-		// The last use was the scan's own, so the idle time that it saw still counts.
-		before := time.Duration(orZero(k.IdleSeconds)) * time.Second
-		if k.Touched && lastUse >= expected-1 {
-			idle += before
-		}
-		// A replica that has been promoted since missed the reads that the scan saw.
-		if k.IdleSeconds != nil {
-			idle = min(idle, before+now.Sub(k.MeasuredAt))
-		}
-	}
-	if idle < minIdle {
-		return errUsed
-	}
-	return nil
-}
-
 // sizeAndGroups does the checks that may touch the key, and updates its size.
 func (c *check) sizeAndGroups(ctx context.Context) error {
 	if !c.conn.NoTouch {
@@ -122,8 +89,10 @@ func (c *check) sizeAndGroups(ctx context.Context) error {
 		return errGone
 	case m.Err != nil:
 		return m.Err
-	case m.Unsure, !m.Big && m.Bytes == measure.Unknown:
-		return spared{Left, "it has too few elements, and its size cannot be measured"}
+	case m.Unsure:
+		return spared{Left, "its size cannot be measured without stalling the server; go by --min-elements, or allow that with --max-load 100"}
+	case !m.Big && m.Bytes == measure.Unknown && c.MinSize != measure.Never:
+		return spared{Left, "its size cannot be measured, and it does not reach a --min-elements"}
 	case !m.Big:
 		return errSmall
 	case m.Type != c.key.Type:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heatsink/heatsink/internal/glob"
 	"github.com/heatsink/heatsink/internal/keyname"
+	"github.com/heatsink/heatsink/internal/measure"
 )
 
 // Thresholds say which keys are big: those that reach either.
@@ -27,6 +28,15 @@ func (t Thresholds) withDefaults() (Thresholds, error) {
 		return t, errors.New("bigkey: MinSize or MinElements is negative")
 	}
 	return Thresholds{cmp.Or(t.MinSize, DefaultMinSize), cmp.Or(t.MinElements, DefaultMinElements)}, nil
+}
+
+// onlyThoseGiven is withDefaults for removal, where a default must not let
+// through a key that the threshold which was given would keep.
+func (t Thresholds) onlyThoseGiven() (Thresholds, error) {
+	if t != (Thresholds{}) {
+		t = Thresholds{cmp.Or(t.MinSize, measure.Never), cmp.Or(t.MinElements, measure.Never)}
+	}
+	return t.withDefaults()
 }
 
 const maxGlobs = 10_000

@@ -38,7 +38,8 @@ type Key struct {
 	// Elements is 1 for a string.
 	Elements *int64 `json:"elements"`
 	// TTLSeconds is nil for a key that never expires.
-	TTLSeconds  *int64 `json:"ttl_seconds"`
+	TTLSeconds *int64 `json:"ttl_seconds"`
+	// IdleSeconds is since the last use on the primary or any replica.
 	IdleSeconds *int64 `json:"idle_seconds"`
 	// MeasuredAt is on the server's clock.
 	MeasuredAt time.Time `json:"measured_at,omitzero"`
@@ -99,10 +100,7 @@ func (k *Key) UnmarshalJSON(data []byte) error {
 		DB *int `json:"db"`
 	}
 	if err := json.Unmarshal(data, &in); err != nil {
-		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			mismatch.Field = strings.NewReplacer("nameFields.", "", "keyFields.", "").Replace(mismatch.Field)
-		}
-		return err
+		return withoutEmbedded(err)
 	}
 	name, err := in.decode()
 	switch {
@@ -136,11 +134,12 @@ func known(n int64) *int64 {
 	return &n
 }
 
-func seconds(d time.Duration) *int64 {
-	if d < 0 {
+// seconds rounds milliseconds, up to the largest. It is nil for a negative number.
+func seconds(millis int64) *int64 {
+	if millis < 0 {
 		return nil
 	}
-	return new(int64(d.Round(time.Second) / time.Second))
+	return new(millis/1000 + millis%1000/500)
 }
 
 func orZero(n *int64) int64 {

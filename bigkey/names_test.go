@@ -1,6 +1,8 @@
 package bigkey
 
 import (
+	"bytes"
+	"encoding/json"
 	"strconv"
 	"testing"
 
@@ -60,4 +62,70 @@ func TestPatternsAddUpAndSayWhatTheyMiss(t *testing.T) {
 		assert.ErrorContains(t, err, `could mean "x[yz]:1" or "xy:1"`)
 	}
 	assert.Equal(t, []string{"x[yz]:1"}, names(planned(t, at(n.Addr), UnlinkOptions{Report: r, Pattern: `x\[yz]:*`}).Keys))
+}
+
+func TestEveryNameWorksAsAnArgument(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	for _, name := range append(awkwardNames, "") {
+		for _, text := range spellings(name) {
+			do(t, n, "FLUSHALL")
+			fill(t, n, "set", name, 400)
+			parts, err := Split(t.Context(), at(n.Addr), SplitOptions{Key: text, AsPrinted: true, Parts: 2})
+			require.NoError(t, err)
+			assert.Equal(t, []string{name + ":0", name + ":1"}, names(parts))
+			p := planned(t, at(n.Addr), UnlinkOptions{Names: []string{text}, AsPrinted: true})
+			assert.Equal(t, all([]string{name}, "unlinked"), ran(t, p, RunOptions{}), text)
+		}
+	}
+	fill(t, n, "set", "a\x00", 400)
+	assert.Empty(t, planned(t, at(n.Addr), UnlinkOptions{Names: []string{`a\x00`}}).Keys, "Names are exact by default")
+}
+
+func TestAReportCutDownToWhatIsNeededStillKeeps(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	for _, name := range []string{"kept:1", "raw\xff", "other"} {
+		fill(t, n, "set", name, 400)
+	}
+	whole, err := json.Marshal(scanned(t, at(n.Addr), ScanOptions{Keep: []string{"kept:*", "raw\xff"}}))
+	require.NoError(t, err)
+	var needed struct {
+		Version    any `json:"version"`
+		Deployment any `json:"deployment"`
+		Thresholds any `json:"thresholds"`
+		Keys       []struct {
+			nameFields
+			DB   int    `json:"db"`
+			Type string `json:"type"`
+		} `json:"keys"`
+	}
+	require.NoError(t, json.Unmarshal(whole, &needed))
+	cut, err := json.Marshal(needed)
+	require.NoError(t, err)
+	for _, file := range [][]byte{whole, cut} {
+		r, err := ReadReport(bytes.NewReader(file))
+		require.NoError(t, err)
+		assert.Len(t, r.Keep, 2)
+		assert.Equal(t, []string{"other"}, names(planned(t, at(n.Addr), UnlinkOptions{Report: r}).Keys))
+	}
+}
+
+func TestAThresholdThatIsGivenAloneCountsAlone(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	fill(t, n, "hash", "long", 30_000)
+	fill(t, n, "list", "longer", 200_000)
+	fill(t, n, "string", "large", 4000)
+	keys := []string{"long", "longer", "large"}
+	for thresholds, want := range map[Thresholds][]string{
+		{}: keys, {MinSize: 1}: keys, {MinSize: 100e6}: {}, {MinElements: 1e6}: {}, {MinSize: 3e6}: {"large"},
+		{MinElements: 100_000}: {"longer"}, {MinSize: 3e6, MinElements: 100_000}: {"large", "longer"},
+	} {
+		p, err := PlanUnlink(t.Context(), at(n.Addr), UnlinkOptions{Names: keys, Thresholds: thresholds})
+		require.NoError(t, err)
+		assert.ElementsMatch(t, want, names(p.Keys), thresholds)
+	}
+	p := planned(t, at(n.Addr), UnlinkOptions{Names: []string{"longer"}, Thresholds: Thresholds{MinElements: 190_000}})
+	assert.Equal(t, "left: it is not big now", ran(t, p, RunOptions{Audit: lastMoment(func() { do(t, n, "LTRIM longer 0 180000") })})["longer"])
 }

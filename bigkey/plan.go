@@ -8,14 +8,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/chunk"
 	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 
 // UnlinkOptions choose the keys to remove. Give one of Report and Names.
 type UnlinkOptions struct {
 	Report *Report
-	Names  []string
+	// Names are exact, unless AsPrinted is set.
+	Names []string
+	// AsPrinted lets each of Names also be in a form in which bigkeyscan prints
+	// it, with escapes or in quotes. One that then fits two keys is an error.
+	AsPrinted bool
 	// DB is the database of Names, 0 if nil. With a Report, only its keys in DB are taken.
 	DB *int
 	// Pattern and Patterns are Redis globs or names, of which a key must match one.
@@ -23,9 +29,11 @@ type UnlinkOptions struct {
 	Patterns []string
 	// Keep are Redis globs or names of keys that stay, beside those that the Report accepts.
 	Keep []string
-	// Thresholds are what a named key must reach. A Report brings its own.
+	// Thresholds are what a named key must reach. If only one is set, the other
+	// plays no part. A Report brings its own.
 	Thresholds
-	// MinIdle spares a key that was used within that time, or since the scan.
+	// MinIdle spares a key that was used on any node within that time, or since
+	// the scan, and one of which that cannot be known.
 	MinIdle time.Duration
 	// MaxKeys is the most keys to remove, largest first.
 	MaxKeys int
@@ -44,10 +52,13 @@ type Plan struct {
 	Spared []Outcome
 	// Notes are what to know before the plan is run, such as a Keep that matches no key.
 	Notes []string
+	// Unchecked is how many of Spared could not be looked at, as when a node is down.
+	Unchecked int
 
-	opts   UnlinkOptions
-	dialer *deployment.Dialer
-	router *deployment.Router
+	opts    UnlinkOptions
+	dialer  *deployment.Dialer
+	router  *deployment.Router
+	readers *deployment.Readers
 	// swaps is each master's count of SWAPDB when its keys were chosen.
 	swaps map[string]int64
 	// patience is how long a lazy-free backlog may take to drain.
@@ -56,7 +67,7 @@ type Plan struct {
 
 // unlinkCommands are what planning and removing send, beside those of any connection.
 const unlinkCommands = "type pttl memory|usage object|encoding object|idletime " + lengthCommands +
-	" xinfo eval unlink watch multi exec client|info"
+	" xinfo eval unlink watch multi exec client|info readonly"
 
 // PlanUnlink looks at the chosen keys as they are now. It changes nothing.
 func PlanUnlink(ctx context.Context, server Server, opts UnlinkOptions) (*Plan, error) {
@@ -67,15 +78,20 @@ func PlanUnlink(ctx context.Context, server Server, opts UnlinkOptions) (*Plan, 
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
-	p := &Plan{opts: opts, dialer: dialer, swaps: map[string]int64{}, patience: backlogPatience}
+	p := &Plan{opts: opts, dialer: dialer, readers: deployment.NewReaders(dialer), swaps: map[string]int64{}, patience: backlogPatience}
 	if p.router, err = deployment.NewRouter(ctx, dialer); err == nil {
-		defer p.router.Close()
+		defer p.disconnect()
 		err = p.choose(ctx)
 	}
 	if err != nil {
 		return nil, withACL(err, dialer, unlinkCommands)
 	}
 	return p, nil
+}
+
+func (p *Plan) disconnect() {
+	p.router.Close()
+	p.readers.Close()
 }
 
 func (o *UnlinkOptions) complete() (err error) {
@@ -89,10 +105,11 @@ func (o *UnlinkOptions) complete() (err error) {
 		return errors.New("bigkey: MinIdle or MaxKeys is negative")
 	}
 	if o.Report != nil {
-		o.Thresholds = o.Report.Thresholds
+		o.Thresholds, err = o.Report.Thresholds.withDefaults()
+	} else {
+		o.Thresholds, err = o.onlyThoseGiven()
 	}
 	o.MaxKeys = cmp.Or(o.MaxKeys, DefaultMaxKeys)
-	o.Thresholds, err = o.withDefaults()
 	return cmp.Or(err, checkGlobs(o.Pattern, o.Patterns, o.allKeep()))
 }
 
@@ -104,7 +121,7 @@ func (o *UnlinkOptions) allKeep() []string {
 }
 
 func (p *Plan) choose(ctx context.Context) error {
-	candidates, err := p.candidates()
+	candidates, err := p.candidates(ctx)
 	if err != nil {
 		return err
 	}
@@ -127,6 +144,9 @@ func (p *Plan) choose(ctx context.Context) error {
 		if ctx.Err() != nil || !judged && !wire.KeyDenied(err) && len(p.router.Map.Shards) == 1 {
 			return cmp.Or(ctx.Err(), err)
 		}
+		if !judged || errors.Is(err, errNoIdle) {
+			p.Unchecked++
+		}
 		p.Spared = append(p.Spared, outcomeOf(k, withACL(err, p.dialer, unlinkCommands)))
 	}
 	slices.SortStableFunc(p.Keys, largestFirst)
@@ -134,7 +154,19 @@ func (p *Plan) choose(ctx context.Context) error {
 		p.Spared = append(p.Spared, outcomeOf(k, p.overLimit()))
 	}
 	p.Keys = p.Keys[:min(len(p.Keys), p.opts.MaxKeys)]
+	for _, k := range p.Keys {
+		if !chunk.Drainable(k.Type) {
+			p.note(fmt.Sprintf("a %s cannot be emptied in batches, and UNLINK stalls the server unless its module frees it in the background",
+				keyname.Text(k.Type)))
+		}
+	}
 	return nil
+}
+
+func (p *Plan) note(text string) {
+	if !slices.Contains(p.Notes, text) {
+		p.Notes = append(p.Notes, text)
+	}
 }
 
 func (p *Plan) overLimit() error {
@@ -142,10 +174,15 @@ func (p *Plan) overLimit() error {
 }
 
 // candidates returns the keys that match, each once.
-func (p *Plan) candidates() ([]Key, error) {
-	var keys []Key
+func (p *Plan) candidates(ctx context.Context) (keys []Key, err error) {
+	db := *cmp.Or(p.opts.DB, new(0))
 	for _, name := range p.opts.Names {
-		keys = append(keys, Key{Name: name, DB: *cmp.Or(p.opts.DB, new(0)), Accuracy: Unknown})
+		if p.opts.AsPrinted {
+			if name, err = resolveName(ctx, p.router, db, name); err != nil {
+				return nil, err
+			}
+		}
+		keys = append(keys, Key{Name: name, DB: db, Accuracy: Unknown})
 	}
 	if report := p.opts.Report; report != nil {
 		keys = slices.SortedStableFunc(slices.Values(report.Keys), largestFirst)
@@ -215,7 +252,12 @@ func (p *Plan) preview(ctx context.Context, k *Key) error {
 	}
 	k.Node = c.Addr
 	check := &check{UnlinkOptions: &p.opts, conn: c, key: k}
-	if err := cmp.Or(p.sameDatabases(c, k.Master), check.typeAndUse()); err != nil {
+	err = cmp.Or(p.sameDatabases(c, k.Master), check.typeAndUse())
+	if err == nil || errors.Is(err, errNoIdle) { // for which this has the reason
+		err = cmp.Or(p.unusedOnReplicas(ctx, c, k), err)
+	}
+	if err != nil {
+		p.noteScansAsUse(c, k, err)
 		return err
 	}
 	// A plan that is never run must not make its keys look used to the next one.

@@ -68,9 +68,9 @@ func (r *removal) run(ctx context.Context) error {
 }
 
 func (r *removal) byScript(ctx context.Context) error {
-	conditions := []string{
-		"size", strconv.FormatInt(r.MinSize, 10), "elements", strconv.FormatInt(r.MinElements, 10),
-		"samples", strconv.Itoa(measure.SafeSamples),
+	conditions := []string{"elements", strconv.FormatInt(r.MinElements, 10)}
+	if r.MinSize != measure.Never {
+		conditions = append(conditions, "size", strconv.FormatInt(r.MinSize, 10), "samples", strconv.Itoa(measure.SafeSamples))
 	}
 	if measure.Collection(r.key.Type) {
 		conditions = append(conditions, "length", measure.LengthCommand(r.key.Type))
@@ -185,6 +185,8 @@ func (r *removal) verdict(reply wire.Reply, err error) error {
 	switch {
 	case wire.Answered(err), errors.Is(err, deployment.ErrChanged):
 		return err
+	case err != nil && r.trash != "":
+		return spared{Unfinished, fmt.Sprintf("the server did not say whether it was renamed to %q: %v", r.trash, err)}
 	case err != nil:
 		return spared{Unfinished, fmt.Sprintf("the server did not say whether it went: %v", err)}
 	case reply.Text == "done", reply.Int == 1:

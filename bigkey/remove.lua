@@ -21,10 +21,11 @@ if want.writes and not string.find(redis.call('INFO', 'persistence'),
   return 'writes'
 end
 
-if want.size then
+if want.elements then
   local length = 1
   if want.length then length = redis.call(want.length, key) end
   if length < tonumber(want.elements) then
+    if not want.size then return 'small' end
     if length > tonumber(want.samples) then return 'unsure' end
     local bytes = redis.pcall('MEMORY', 'USAGE', key, 'SAMPLES', want.samples)
     if type(bytes) ~= 'number' then return 'unsure' end

@@ -6,8 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/heatsink/heatsink/internal/jsonfile"
+	"github.com/heatsink/heatsink/internal/keyname"
 )
 
 // maxReportBytes is some ten times a report of the most keys that a scan lists.
@@ -47,6 +51,58 @@ func ReadReport(r io.Reader) (*Report, error) {
 		return nil, errors.New(`the report has no "thresholds"; ` + reportHint)
 	}
 	return &report, nil
+}
+
+// reportFields is a Report without its methods.
+type reportFields Report
+
+// reportJSON has Keep a second time, within "thresholds". No report is read
+// without those, so one that is cut down to the fields it needs still has it.
+type reportJSON struct {
+	reportFields
+	Thresholds struct {
+		Thresholds
+		Keep []string `json:"keep,omitempty"`
+	} `json:"thresholds"`
+}
+
+// MarshalJSON writes what [ReadReport] reads.
+func (r Report) MarshalJSON() ([]byte, error) {
+	out := reportJSON{reportFields: reportFields(r)}
+	out.Keep = slices.Clone(r.Keep)
+	for i, text := range out.Keep {
+		if !utf8.ValidString(text) { // JSON would replace the bytes, and Keep takes them as printed too
+			out.Keep[i] = keyname.Text(text)
+		}
+	}
+	out.Thresholds.Thresholds, out.Thresholds.Keep = r.Thresholds, out.Keep
+	return json.Marshal(out)
+}
+
+// UnmarshalJSON takes Keep from both places. Unlike [ReadReport], it insists on nothing.
+func (r *Report) UnmarshalJSON(data []byte) error {
+	var in reportJSON
+	if err := json.Unmarshal(data, &in); err != nil {
+		return withoutEmbedded(err)
+	}
+	*r = Report(in.reportFields)
+	r.Thresholds = in.Thresholds.Thresholds
+	listed := map[string]bool{}
+	for _, text := range r.Keep {
+		listed[text] = true
+	}
+	r.Keep = append(r.Keep, slices.DeleteFunc(in.Thresholds.Keep, func(text string) bool { return listed[text] })...)
+	return nil
+}
+
+var embeddedNames = strings.NewReplacer("reportFields.", "", "Thresholds.", "", "nameFields.", "", "keyFields.", "")
+
+// withoutEmbedded leaves only the JSON's own names in the path of a field that has the wrong type.
+func withoutEmbedded(err error) error {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		mismatch.Field = embeddedNames.Replace(mismatch.Field)
+	}
+	return err
 }
 
 const reportHint = "make one with --format json, and filter it with jq '.keys |= map(select(...))', which keeps the rest"

@@ -38,8 +38,11 @@ func Part(member string, parts int) int {
 
 // SplitOptions say which key to split, and into what.
 type SplitOptions struct {
+	// Key is the exact name, unless AsPrinted is set.
 	Key string
-	DB  int
+	// AsPrinted is as in [UnlinkOptions].
+	AsPrinted bool
+	DB        int
 	// Parts is from 2 to MaxParts.
 	Parts int
 	// Prefix is followed by a part's number to make its name; the default is Key and a colon.
@@ -69,7 +72,7 @@ func Split(ctx context.Context, server Server, opts SplitOptions) ([]Key, error)
 	}
 	defer s.router.Close()
 	if err := s.run(ctx); err != nil {
-		err = fmt.Errorf("\"%s\" was not split: %w", keyname.Text(opts.Key), err)
+		err = fmt.Errorf("\"%s\" was not split: %w", keyname.Text(s.Key), err)
 		return nil, withACL(errors.Join(err, s.undo(ctx)), dialer, splitCommands)
 	}
 	keys := make([]Key, len(s.parts))
@@ -98,6 +101,13 @@ type part struct {
 }
 
 func (s *splitter) run(ctx context.Context) error {
+	if s.AsPrinted {
+		name, err := resolveName(ctx, s.router, s.DB, s.Key)
+		if err != nil {
+			return err
+		}
+		s.Key = name
+	}
 	source, err := s.router.Primary(ctx, "", s.DB, s.Key)
 	if err != nil {
 		return err

@@ -52,7 +52,11 @@ func (s *scan) report() *Report {
 	if sum.Touched > 0 {
 		s.note("without CLIENT NO-TOUCH, the scan reset the idle time of %s that had to be asked their length", count(sum.Touched, "ordinary key"))
 	}
+	if slices.ContainsFunc(r.Keys, func(k Key) bool { return k.Touched }) {
+		s.note(scansCountAsUse)
+	}
 	r.Notes = append([]string{}, s.notes...)
+	r.Notes = append(r.Notes, slices.Concat(choosing(s.Pattern), keeping(s.Keep...)).unmatched(r.Keys, "big key that was found")...)
 	slices.Sort(r.Notes)
 	r.Complete = len(r.Reasons) == 0
 	r.Advice = advise(r, eagerFree)

@@ -72,6 +72,8 @@ func (w *sweep) help(ctx context.Context, node, runID string) error {
 func (w *sweep) work(ctx context.Context, c *deployment.Conn) error {
 	meter := measure.Meter{MinSize: w.MinSize, MinElements: w.MinElements, CompressedLists: w.compressedLists}
 	sizer := pace.Sizer{Min: 32, Max: 2000}
+	readers := deployment.NewReaders(w.dialer)
+	defer readers.Close()
 	var p page
 	for {
 		if more, err := w.take(ctx, c, sizer.Size(), &p); !more {
@@ -81,6 +83,7 @@ func (w *sweep) work(ctx context.Context, c *deployment.Conn) error {
 		if err := meter.Measure(ctx, c, p.keys); err != nil {
 			return err
 		}
+		w.settleIdle(ctx, readers, c, p.keys)
 		if meter.NoMemory {
 			w.note("MEMORY USAGE is not available: strings were measured by their length, and other keys by their elements alone")
 		}
@@ -164,11 +167,13 @@ func (w *sweep) count(p *page) error {
 func (w *sweep) describe(m *measure.Key) Key {
 	k := Key{
 		Name: m.Name, DB: w.db, Node: w.state.Node, Master: w.shard.Master, Accepted: w.accepted(m.Name),
-		TTLSeconds: seconds(m.TTL), MeasuredAt: m.At.UTC().Truncate(time.Millisecond),
+		TTLSeconds: seconds(m.TTLMillis), MeasuredAt: m.At.UTC().Truncate(time.Millisecond),
 	}
 	// A replica knows nothing of the reads on its primary.
 	if !w.state.Replica {
-		k.IdleSeconds, k.Touched = seconds(m.Idle), m.Touched
+		if k.Touched = m.Touched; m.Idle >= 0 {
+			k.IdleSeconds = seconds(m.Idle.Milliseconds())
+		}
 	}
 	return k.withSize(m)
 }

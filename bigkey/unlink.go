@@ -15,7 +15,6 @@ import (
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/keyname"
-	"github.com/heatsink/heatsink/internal/measure"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 
@@ -29,6 +28,9 @@ const (
 	freeTime = 500 * time.Nanosecond
 )
 
+// newerDrainCommands are apart because a server without the type would reject a rule for them.
+var newerDrainCommands = map[string]string{"vectorset": "vrandmember vrem", "array": "arscan ardelrange"}
+
 var (
 	errAudit   = errors.New("cannot write the audit log")
 	errBacklog = errors.New("the server's lazy-free backlog does not drain")
@@ -40,7 +42,8 @@ type RunOptions struct {
 	Backup string
 	// Audit gets a JSON line for each outcome, and one before each removal.
 	Audit io.Writer
-	// Gradual renames each key and empties it in batches, in place of UNLINK.
+	// Gradual renames each key and empties it in batches, in place of UNLINK. A
+	// vector set always goes that way, as UNLINK would stall the server.
 	Gradual bool
 	// OnOutcome is called as each of the plan's Keys is settled.
 	OnOutcome func(Outcome)
@@ -62,10 +65,10 @@ func (p *Plan) Run(ctx context.Context, opts RunOptions) (outcomes []Outcome, er
 	if p.router == nil {
 		return nil, errors.New("bigkey: a Plan must come from PlanUnlink")
 	}
-	defer p.router.Close()
+	defer p.disconnect()
 	u := &unlinker{Plan: p, RunOptions: opts, freed: map[string]time.Time{}}
 	for _, o := range p.Spared {
-		err = cmp.Or(err, audit(u.Audit, o, ""))
+		err = cmp.Or(err, audit(u.Audit, o, "", ""))
 	}
 	if err == nil && u.Backup != "" && len(p.Keys) > 0 {
 		u.file, err = backup.Create(u.Backup)
@@ -75,7 +78,7 @@ func (p *Plan) Run(ctx context.Context, opts RunOptions) (outcomes []Outcome, er
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			o, err = u.settle(ctx, k)
 		}
-		err = cmp.Or(err, audit(u.Audit, o, u.Backup))
+		err = cmp.Or(err, audit(u.Audit, o, u.Backup, ""))
 		if outcomes = append(outcomes, o); u.OnOutcome != nil {
 			u.OnOutcome(o)
 		}
@@ -98,7 +101,7 @@ func (u *unlinker) settle(ctx context.Context, k Key) (o Outcome, fatal error) {
 	case wire.Unknown(err) && strings.Contains(err.Error(), "UNLINK"):
 		o = outcomeOf(k, fmt.Errorf("%w; --gradual needs no UNLINK", err))
 	default:
-		o = outcomeOf(k, withACL(err, u.dialer, u.commands()))
+		o = outcomeOf(k, withACL(err, u.dialer, u.commands(k.Type)))
 	}
 	switch {
 	case u.file == nil:
@@ -110,13 +113,16 @@ func (u *unlinker) settle(ctx context.Context, k Key) (o Outcome, fatal error) {
 	return o, fatal
 }
 
-func (u *unlinker) commands() string {
+// gradual reports whether a key of the type is to be emptied in batches.
+func (u *unlinker) gradual(keyType string) bool { return u.Gradual || chunk.UnlinkStalls(keyType) }
+
+func (u *unlinker) commands(keyType string) string {
 	commands := unlinkCommands
 	if u.file != nil {
 		commands += " " + readCommands
 	}
-	if u.Gradual {
-		commands += " " + drainCommands
+	if u.gradual(keyType) {
+		commands += " " + drainCommands + " " + newerDrainCommands[keyType]
 	}
 	return commands
 }
@@ -130,16 +136,20 @@ func (u *unlinker) remove(ctx context.Context, k *Key) error {
 	if err := u.awaitBacklog(ctx, c); err != nil {
 		return err
 	}
-	logStart := sync.OnceValue(func() error { return audit(u.Audit, Outcome{Key: *k, Result: started}, u.Backup) })
 	r := &removal{check: check{UnlinkOptions: &u.opts, conn: c, key: k}}
+	if u.gradual(k.Type) {
+		if !chunk.Drainable(k.Type) {
+			return spared{Left, fmt.Sprintf("a %s cannot be emptied in batches; without --gradual it is unlinked at once", keyname.Text(k.Type))}
+		}
+		r.trash = deployment.Sibling(k.Name, "trash")
+	}
+	logStart := sync.OnceValue(func() error { return audit(u.Audit, Outcome{Key: *k, Result: started}, u.Backup, r.trash) })
 	r.announce = func() error {
-		return cmp.Or(logStart(), u.router.StillPrimary(ctx, c, k.Master, k.DB, k.Name), u.sameDatabases(c, k.Master))
+		return cmp.Or(logStart(), u.router.StillPrimary(ctx, c, k.Master, k.DB, k.Name), u.sameDatabases(c, k.Master),
+			u.unusedOnReplicas(ctx, c, k))
 	}
 	if u.file != nil {
 		r.save = func(ctx context.Context) error { return u.save(ctx, c, k) }
-	}
-	if u.Gradual && (k.Type == "string" || measure.Collection(k.Type)) {
-		r.trash = deployment.Sibling(k.Name, "trash")
 	}
 	if err := r.run(ctx); err != nil {
 		return err
@@ -147,8 +157,8 @@ func (u *unlinker) remove(ctx context.Context, k *Key) error {
 	if r.trash == "" {
 		u.freed[c.Addr] = time.Now().Add(time.Duration(orZero(k.Elements)) * freeTime)
 	} else if err := u.drain(ctx, c, k, r.trash); err != nil {
-		return spared{Unfinished, fmt.Sprintf("it is gone, but what is left of it is still in \"%s\": %v", keyname.Text(r.trash),
-			withACL(err, u.dialer, u.commands()))}
+		return spared{Unfinished, fmt.Sprintf("it is gone, but what is left of it is still in %q: %v", r.trash,
+			withACL(err, u.dialer, u.commands(k.Type)))}
 	}
 	return nil
 }

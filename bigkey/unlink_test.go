@@ -288,7 +288,7 @@ func TestMinIdle(t *testing.T) {
 
 	do(t, n, "CONFIG SET maxmemory-policy allkeys-lfu")
 	named.Names = []string{"used since"}
-	assert.Contains(t, ran(t, planned(t, at(n.Addr), named), RunOptions{})["used since"], "LFU")
+	assert.Contains(t, ran(t, planned(t, at(n.Addr), named), RunOptions{})["used since"], "allkeys-lfu")
 }
 
 func TestUnlinkWaitsForTheLazyFreeBacklog(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 func newSplit(conn *connection) *cobra.Command {
 	var opts bigkey.SplitOptions
+	var form nameForm
 	cmd := &cobra.Command{
 		Use:               "split KEY --parts N",
 		Short:             "Copy a hash, set, list or sorted set into smaller keys; the key stays",
@@ -20,11 +21,15 @@ func newSplit(conn *connection) *cobra.Command {
 			if opts.Parts < 2 || opts.Parts > bigkey.MaxParts {
 				return fmt.Errorf("give --parts, from 2 to %d", bigkey.MaxParts)
 			}
+			names, asPrinted, err := form.read(args)
+			if err != nil {
+				return err
+			}
 			server, db, err := conn.resolve(cmd)
 			if err != nil {
 				return err
 			}
-			opts.Key, opts.DB = args[0], *cmp.Or(db, new(0))
+			opts.Key, opts.AsPrinted, opts.DB = names[0], asPrinted, *cmp.Or(db, new(0))
 			parts, err := bigkey.Split(cmd.Context(), server, opts)
 			if err != nil {
 				return failed(err)
@@ -33,7 +38,7 @@ func newSplit(conn *connection) *cobra.Command {
 			for _, part := range parts {
 				rows = append(rows, []string{numberText(*part.Elements), part.Node, nameText(part.Name)})
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Copied the %s %s, which is unchanged.\n", parts[0].Type, nameText(opts.Key))
+			fmt.Fprintf(cmd.OutOrStdout(), "Copied the %s, which is unchanged.\n", parts[0].Type)
 			title := "Pages, in order"
 			if parts[0].Type == "hash" || parts[0].Type == "set" {
 				title = fmt.Sprintf("Parts (a member is in part crc32(member) %% %d, which is bigkey.Part)", opts.Parts)
@@ -43,6 +48,7 @@ func newSplit(conn *connection) *cobra.Command {
 		},
 	}
 	f := cmd.Flags()
+	form.register(f)
 	f.IntVar(&opts.Parts, "parts", 0, "how many keys to make")
 	f.StringVar(&opts.Prefix, "prefix", "", "what comes before a part's number in its name (default KEY:)")
 	f.BoolVar(&opts.AllowEviction, "allow-eviction", false, allowEvictionHelp)

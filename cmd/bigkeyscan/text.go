@@ -40,8 +40,10 @@ func optional(n *int64, text func(int64) string, missing string) string {
 }
 
 func secondsText(n int64) string {
-	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
+	const minute, hour, day, year = 60, 60 * 60, 24 * 60 * 60, 365 * 24 * 60 * 60
 	switch {
+	case n >= 10*year:
+		return numberText(n/year) + "y"
 	case n >= 2*day:
 		return fmt.Sprintf("%dd", n/day)
 	case n >= 2*hour:

@@ -19,6 +19,7 @@ type unlinkCommand struct {
 	conn        *connection
 	which       bigkey.UnlinkOptions
 	how         bigkey.RunOptions
+	form        nameForm
 	from, audit string
 	yes, dryRun bool
 }
@@ -37,9 +38,10 @@ func newUnlink(conn *connection) *cobra.Command {
 	f.StringVar(&u.from, "from", "", "the JSON report `file` of a scan; - is standard input")
 	patternFlag(f, &u.which.Patterns)
 	f.StringArrayVar(&u.which.Keep, "keep", nil, "spare keys that match this `glob` or have this name; may be repeated")
-	f.Var((*duration)(&u.which.MinIdle), "min-idle", "spare keys used within this time, or since the scan")
+	u.form.register(f)
+	f.Var((*duration)(&u.which.MinIdle), "min-idle", "spare keys used on any node within this time, or since the scan")
 	f.Var(positive[int]{&u.which.MaxKeys}, "max-keys", "remove at most this many keys, largest first")
-	thresholdFlags(f, &u.which.Thresholds, ", for key names (default as for a scan)")
+	thresholdFlags(f, &u.which.Thresholds, ", for key names; given alone, it alone counts")
 	f.BoolVar(&u.which.ConsumerGroups, "consumer-groups", false, "also remove streams that have consumer groups")
 	f.BoolVar(&u.which.TrustAddress, "trust-address", false, "without INFO, take a report of the same address to be of this server")
 	f.StringVar(&u.how.Backup, "backup", "", "save each key in this new `file` before it goes")
@@ -58,7 +60,10 @@ func (u *unlinkCommand) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	u.which.Names, u.which.DB = names, db
+	u.which.DB = db
+	if u.which.Names, u.which.AsPrinted, err = u.form.read(names); err != nil {
+		return err
+	}
 	if err := u.readReport(cmd); err != nil {
 		return failed(err)
 	}
@@ -69,7 +74,9 @@ func (u *unlinkCommand) run(cmd *cobra.Command, names []string) error {
 	if err := u.show(cmd.OutOrStdout(), plan); err != nil {
 		return failed(err)
 	}
-	if u.dryRun {
+	if u.dryRun && plan.Unchecked > 0 {
+		return incomplete("%s could not be checked", plural(plan.Unchecked, "key"))
+	} else if u.dryRun {
 		return nil
 	}
 	if len(plan.Keys) > 0 && !u.yes {
@@ -119,9 +126,10 @@ func (u *unlinkCommand) show(out io.Writer, plan *bigkey.Plan) error {
 	for _, o := range plan.Spared {
 		writeOutcome(&text, o)
 	}
-	if len(plan.Keys) == 0 {
+	switch {
+	case len(plan.Keys) == 0 && plan.Unchecked == 0:
 		fmt.Fprintln(&text, "There is no key to remove.")
-	} else {
+	case len(plan.Keys) > 0:
 		var bytes float64
 		rows := [][]string{{"SIZE", "TYPE", "ELEMENTS", "NODE", "DB", "KEY"}}
 		for _, k := range plan.Keys {

@@ -1,18 +1,30 @@
 package chunk
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"slices"
+	"strconv"
 
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/measure"
+	"github.com/heatsink/heatsink/internal/pace"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 
 // replicaLag is how many batches the replicas may fall behind.
 const replicaLag = 16
 
-// Drain deletes a string or a collection in batches, without needing UNLINK.
+// Drainable reports whether Drain can delete a key of the type.
+func Drainable(keyType string) bool {
+	return measure.Collection(keyType) || keyType == "string" || keyType == "vectorset" || keyType == "array"
+}
+
+// UnlinkStalls reports whether even UNLINK frees a key of the type on the thread that serves clients.
+func UnlinkStalls(keyType string) bool { return keyType == "vectorset" }
+
+// Drain deletes a key of a Drainable type in batches, without needing UNLINK.
 // Nobody else may be using the key.
 func Drain(ctx context.Context, c *deployment.Conn, key, keyType string) error {
 	info, err := c.Info("replication")
@@ -33,6 +45,10 @@ func Drain(ctx context.Context, c *deployment.Conn, key, keyType string) error {
 		err = d.scan("SSCAN", func(members []string) error { return d.remove("SREM", members...) })
 	case "list", "zset", "stream":
 		err = d.trim(keyType)
+	case "vectorset":
+		err = d.vectors()
+	case "array":
+		err = d.array()
 	}
 	if err != nil {
 		return err
@@ -67,8 +83,48 @@ func (d *drainer) trim(keyType string) error {
 	return err
 }
 
+// vectors goes by the clock, as VREM relinks a vector's neighbours at a cost that depends on the set.
+func (d *drainer) vectors() error {
+	for sizer := (pace.Sizer{Min: 1, Max: maxElements}); ; sizer.Record(d.conn.Work) {
+		members, err := d.conn.Paced(d.ctx, "VRANDMEMBER", d.key, strconv.Itoa(sizer.Size()))
+		if err != nil || len(members.Items) == 0 {
+			return err
+		}
+		for _, member := range members.Items {
+			d.conn.Queue("VREM", d.key, member.Text)
+		}
+		if err := d.send(); err != nil {
+			return err
+		}
+	}
+}
+
+// array leaves to UNLINK the indexes that are too large for a reply.
+func (d *drainer) array() error {
+	for {
+		page, err := d.conn.Paced(d.ctx, "ARSCAN", d.key, "0", itoa(math.MaxInt64), "LIMIT", itoa(maxElements))
+		if err != nil || len(page.Items) == 0 {
+			return err
+		}
+		last := page.Items[len(page.Items)-1].At(0)
+		if last.Kind != ':' {
+			return wire.ErrProtocol
+		}
+		if err := d.remove("ARDELRANGE", "0", itoa(last.Int)); err != nil {
+			return err
+		}
+	}
+}
+
 func (d *drainer) remove(command string, args ...string) error {
-	if _, err := d.conn.Paced(d.ctx, slices.Concat([]string{command, d.key}, args)...); err != nil {
+	d.conn.Queue(slices.Concat([]string{command, d.key}, args)...)
+	return d.send()
+}
+
+// send runs the queued commands as one batch.
+func (d *drainer) send() error {
+	replies, err := d.conn.Batch(d.ctx)
+	if err := cmp.Or(err, wire.FirstErr(replies)); err != nil {
 		return err
 	}
 	if d.batches++; d.replicas == 0 || d.batches%replicaLag != 0 {

@@ -35,6 +35,15 @@ func (m *Meter) maxElements(c *deployment.Conn, k *Key) int64 {
 	return k.Bytes / floor
 }
 
+// leastBytes returns the size that a collection's length proves. Any list may be compressed.
+func leastBytes(c *deployment.Conn, k *Key) int64 {
+	least := k.Elements * elementFloor(c.Legacy, k)
+	if k.Type == "list" {
+		return least / maxCompression
+	}
+	return least
+}
+
 // elementFloor returns the fewest bytes that an element of k can take. Before
 // Redis 7.2 each has a dictionary entry of 24 bytes to itself.
 func elementFloor(legacy bool, k *Key) int64 {

@@ -7,6 +7,7 @@ package measure
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -19,6 +20,8 @@ import (
 const (
 	// Unknown stands for a number that was not measured.
 	Unknown = -1
+	// Never is a threshold that no key reaches.
+	Never = math.MaxInt64
 	// SafeSamples is the most units that one command visits without asking how long that takes.
 	SafeSamples = 20_000
 
@@ -43,9 +46,10 @@ type Key struct {
 	Touched bool // measuring reset its idle time
 	Err     error
 	Type    string
-	// These are set for a big key. TTL and Idle are negative if there is none.
+	// These are set for a big key. TTLMillis and Idle are negative if there is none.
 	Elements  int64
-	TTL, Idle time.Duration
+	TTLMillis int64 // may be far more than a Duration holds
+	Idle      time.Duration
 	At        time.Time // on the server's clock
 
 	encoding string
@@ -161,9 +165,9 @@ func (m *Meter) decide(ctx context.Context, c *deployment.Conn, k *Key) error {
 		switch {
 		case k.Elements >= m.MinElements:
 			k.Big = true
-		case k.Exact, k.samples == 0, !Collection(k.Type):
+		case k.Exact, k.samples == 0, !Collection(k.Type), m.MinSize == Never:
 			k.Big = k.Bytes >= m.MinSize
-		case k.Type != "list" && k.Elements*elementFloor(c.Legacy, k) >= m.MinSize:
+		case leastBytes(c, k) >= m.MinSize:
 			k.Big = true
 		default:
 			samples, err := m.nextSamples(ctx, c, k)

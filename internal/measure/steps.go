@@ -114,7 +114,7 @@ func lengthStep(c *deployment.Conn) step {
 		},
 		read: func(k *Key, replies []wire.Reply) {
 			k.At, k.Idle = c.Now(), IdleTime(replies[0])
-			k.TTL = time.Duration(min(replies[1].Int, maxMillis)) * time.Millisecond
+			k.TTLMillis = replies[1].Int
 			if k.Err = replies[1].Err(); k.Err == nil && replies[1].Int == -2 {
 				k.Err = ErrGone
 			}
@@ -125,8 +125,6 @@ func lengthStep(c *deployment.Conn) step {
 		},
 	}
 }
-
-const maxMillis = int64(1<<63-1) / int64(time.Millisecond)
 
 func (k *Key) setLength(reply wire.Reply) {
 	switch err := reply.Err(); {
