@@ -157,22 +157,19 @@ func TestScanPrintsAnACLLineThatWorks(t *testing.T) {
 	requireIncomplete(t, r, "denied access")
 	requireIncomplete(t, r, "only the first database")
 	assert.Len(t, r.Keys, len(types))
-	do(t, n, r.ACL)
-	assert.True(t, scanned(t, server, ScanOptions{}).Complete)
+	assert.True(t, scanned(t, n.advisedUser(t, r.ACL), ScanOptions{}).Complete)
 
 	_, err := Scan(t.Context(), n.user(t, "~*"), ScanOptions{})
 	require.ErrorContains(t, err, "NOPERM")
-	do(t, n, aclIn(t, err.Error()))
-	r = scanned(t, server, ScanOptions{})
+	r = scanned(t, n.advisedUser(t, err.Error()), ScanOptions{})
 	assert.True(t, r.Complete)
 	assert.ElementsMatch(t, want, names(r.Keys))
 }
 
+// aclIn returns a command that gives the user "limited" the rules that the text advises for a new one.
 func aclIn(t *testing.T, text string) string {
 	t.Helper()
-	_, rules, found := strings.Cut(text, "ACL SETUSER limited ")
-	require.True(t, found, text)
-	return "ACL SETUSER limited " + rules
+	return "ACL SETUSER limited " + advisedLine(t, text)[2]
 }
 
 func TestScanWithoutMemoryInfoOrConfig(t *testing.T) {

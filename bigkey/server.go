@@ -58,10 +58,14 @@ func (s Server) dialer() (*deployment.Dialer, error) {
 	}, nil
 }
 
-// withACL adds to a denial the rule that the user lacks.
+// withACL adds to a denial the rule for a user who would not be denied.
 func withACL(err error, d *deployment.Dialer, commands string) error {
 	if !wire.HasCode(err, "NOPERM") {
 		return err
 	}
-	return fmt.Errorf("%w\nThis gives the user what is needed: %s", err, d.ACL(commands))
+	rule := d.ACL(commands)
+	if rule == "" { // a Sentinel's denial
+		return err
+	}
+	return fmt.Errorf("%w\nWith >PASSWORD added, this makes a separate user for the job: %s", err, rule)
 }

@@ -129,7 +129,8 @@ func (s *shardScan) attempt(ctx context.Context) error {
 		if db.Index < s.state.DB {
 			continue
 		}
-		if err := s.sweep(ctx, c, db.Index); wire.HasCode(err, "NOPERM") && s.began {
+		err := s.sweep(ctx, c, db.Index)
+		if wire.HasCode(err, "NOPERM") && s.began || deployment.DatabaseDenied(err) && s.DB == nil {
 			s.gap("database %d was not scanned: %v", db.Index, errors.Unwrap(err))
 		} else if err != nil {
 			return err

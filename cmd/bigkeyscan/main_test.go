@@ -150,12 +150,13 @@ func TestExitStatus(t *testing.T) {
 	require.NoError(t, s.rdb.Do(s.ctx, "ACL", "SETUSER", "app", "on", "nopass", "~cart:*", "+@all").Err())
 	r := s.expect(exitIncomplete, "--user app --fail-on-found --format json")
 	assert.Contains(t, r.stdout, `"complete": false`)
-	assert.Contains(t, r.err, "ACL SETUSER app ~* ")
+	assert.Contains(t, r.err, "ACL SETUSER bigkeyscan-")
 
+	s.expect(0, "-o old.json")
+	old := s.file("old.json")
 	s.Kill()
-	require.NoError(t, os.WriteFile("old.json", []byte("old"), 0o600))
 	s.expect(exitFailed, "-o old.json")
-	assert.Equal(t, "old", s.file("old.json"))
+	assert.Equal(t, old, s.file("old.json"))
 }
 
 func TestInterruptGivesAPartialReport(t *testing.T) {

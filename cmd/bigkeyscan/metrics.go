@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -15,10 +17,26 @@ import (
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
+// targetOf names the keys that a scan covered. Of two jobs that wrote the same
+// series, a collector would drop one.
+func targetOf(r *bigkey.Report, masterName string) string {
+	target := r.Deployment.Address
+	if masterName != "" {
+		target += " master=" + keyname.Text(masterName)
+	}
+	if r.DB != nil {
+		target += " db=" + strconv.Itoa(*r.DB)
+	}
+	if r.Pattern != "" { // it may hold a secret name
+		target += fmt.Sprintf(" pattern=%.6x", sha256.Sum256([]byte(r.Pattern)))
+	}
+	return target
+}
+
 // writeMetrics writes Prometheus text without timestamps, which the textfile
 // collector and the Pushgateway both refuse. It names that many keys and patterns.
-func writeMetrics(w io.Writer, r *bigkey.Report, named int) error {
-	families, err := metricsOf(r, named).Gather()
+func writeMetrics(w io.Writer, r *bigkey.Report, target string, named int) error {
+	families, err := metricsOf(r, target, named).Gather()
 	for _, family := range families {
 		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
 			return err
@@ -27,10 +45,10 @@ func writeMetrics(w io.Writer, r *bigkey.Report, named int) error {
 	return err
 }
 
-func metricsOf(r *bigkey.Report, named int) *prometheus.Registry {
-	registry, target := prometheus.NewRegistry(), prometheus.Labels{"target": strings.ToValidUTF8(r.Deployment.Address, "?")}
+func metricsOf(r *bigkey.Report, target string, named int) *prometheus.Registry {
+	registry, common := prometheus.NewRegistry(), prometheus.Labels{"target": strings.ToValidUTF8(target, "?")}
 	metric := func(name, help string, labels ...string) (set func(value float64, labelValues ...string)) {
-		gauges := promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "bigkey_" + name, Help: help, ConstLabels: target}, labels)
+		gauges := promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "bigkey_" + name, Help: help, ConstLabels: common}, labels)
 		return func(value float64, labelValues ...string) {
 			for i, text := range labelValues {
 				labelValues[i] = strings.ToValidUTF8(text, "?")

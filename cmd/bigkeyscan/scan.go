@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ type scanCommand struct {
 	conn                  *connection
 	opts                  bigkey.ScanOptions
 	format, output        string
+	target                string
 	top                   int
 	failOnFound, showKeys bool
 }
@@ -55,9 +57,10 @@ func newScan(conn *connection) *cobra.Command {
 	f.BoolVar(&s.opts.Replicas, "replicas", false, "scan replicas in place of primaries")
 	f.StringVar(&s.opts.Checkpoint, "resume", "", "keep a checkpoint in this `file`, and go on from it if it exists")
 	f.StringVar(&s.format, "format", "", "table, json, csv or prometheus (default: by the extension of -o, or table)")
-	f.StringVarP(&s.output, "output", "o", "", "write the report to this `file`")
+	f.StringVarP(&s.output, "output", "o", "", "write the report to this `file`, which must be new or an earlier report")
 	f.Var(positive[int]{&s.top}, "top", "how many keys and patterns the table and the metrics show")
 	f.BoolVar(&s.showKeys, "show-keys", false, "put key names and patterns in Prometheus labels")
+	f.StringVar(&s.target, "target", "", "the Prometheus label target (default: the address, and what narrows the scan)")
 	f.BoolVar(&s.failOnFound, "fail-on-found", false, "exit with 4 if there is a big key that --keep does not accept")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
@@ -65,7 +68,7 @@ func newScan(conn *connection) *cobra.Command {
 
 func (s *scanCommand) run(cmd *cobra.Command) error {
 	// A report of more keys than were meant is what unlink would go by.
-	if err := rejectEmpty(cmd.Flags(), "pattern", "keep"); err != nil {
+	if err := rejectEmpty(cmd.Flags(), "pattern", "keep", "target"); err != nil {
 		return err
 	}
 	s.format = cmp.Or(s.format, formatByExtension[strings.ToLower(filepath.Ext(s.output))], "table")
@@ -80,7 +83,7 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 		if samePath(s.output, s.opts.Checkpoint) {
 			return errors.New("-o and --resume name the same file")
 		}
-		if err := atomicfile.Check(s.output); err != nil {
+		if _, err := checkOutput(s.output); err != nil {
 			return failed(err)
 		}
 	}
@@ -93,7 +96,7 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 	report, err := bigkey.Scan(cmd.Context(), server, s.opts)
 	bar.stop()
 	if err == nil {
-		err = s.write(cmd.OutOrStdout(), report)
+		err = s.write(cmd, report)
 	}
 	if err != nil {
 		return failed(err)
@@ -110,17 +113,33 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 	return nil
 }
 
-func (s *scanCommand) write(stdout io.Writer, report *bigkey.Report) error {
+func (s *scanCommand) write(cmd *cobra.Command, report *bigkey.Report) error {
 	if s.output == "" {
-		w := bufio.NewWriter(stdout)
+		w := bufio.NewWriter(cmd.OutOrStdout())
 		return cmp.Or(s.render(w, report), w.Flush())
+	}
+	path := s.output
+	earlier, err := checkOutput(path) // again, as the scan may have taken hours
+	if earlier && s.stunted(cmd.Context(), report) {
+		path += ".partial"
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s keeps the earlier report; this one goes to %s.\n", s.output, path)
+		_, err = checkOutput(path)
+	}
+	if err != nil {
+		return err
 	}
 	// Key names may be secret; metrics have them only on request, and their collector runs as another user.
 	var mode fs.FileMode = 0o600
 	if s.format == "prometheus" {
 		mode = 0o644
 	}
-	return atomicfile.Write(s.output, mode, func(w io.Writer) error { return s.render(w, report) })
+	return atomicfile.Write(path, mode, func(w io.Writer) error { return s.render(w, report) })
+}
+
+// stunted reports whether an earlier report is worth more than this one. Metrics
+// of a scan that saw nothing are not: they raise the alert.
+func (s *scanCommand) stunted(ctx context.Context, r *bigkey.Report) bool {
+	return !r.Complete && (ctx.Err() != nil || r.Scanned.Keys == 0 && s.format != "prometheus")
 }
 
 // render leaves errors of w, which is buffered, to its Flush.
@@ -137,7 +156,7 @@ func (s *scanCommand) render(w io.Writer, report *bigkey.Report) error {
 		if s.showKeys {
 			named = s.top
 		}
-		return writeMetrics(w, report, named)
+		return writeMetrics(w, report, cmp.Or(s.target, targetOf(report, s.conn.server.MasterName)), named)
 	default:
 		writeTable(w, report, s.top)
 	}

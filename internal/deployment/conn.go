@@ -21,6 +21,7 @@ type Conn struct {
 	Work    time.Duration // the server's time for the last exchange
 
 	link        *wire.Conn
+	queued      []command
 	dialer      *Dialer
 	pacer       *pace.Pacer
 	db          int
@@ -47,13 +48,17 @@ func (c *Conn) Unpaced() bool { return c.pacer.Unpaced() }
 func (c *Conn) Now() time.Time { return time.Now().Add(c.clockOffset) }
 
 // Queue adds a command to the next Batch.
-func (c *Conn) Queue(args ...string) { c.link.Queue(args...) }
+func (c *Conn) Queue(args ...string) {
+	c.link.Queue(args...)
+	c.queued = append(c.queued, commandOf(args))
+}
 
 // Batch waits for its turn, sends the queued commands and returns their replies,
 // which the next call on c overwrites. Once they are sent, ctx has no effect.
 func (c *Conn) Batch(ctx context.Context) ([]wire.Reply, error) {
 	if err := clock.Sleep(ctx, c.pacer.Delay(time.Now())); err != nil {
 		c.link.Drop()
+		c.queued = c.queued[:0]
 		return nil, err
 	}
 	if c.noInfo || !c.pacer.WantsSample(time.Now()) {
@@ -91,13 +96,17 @@ func only(replies []wire.Reply, err error) (wire.Reply, error) {
 
 func (c *Conn) exchange() ([]wire.Reply, error) {
 	sent := time.Now()
-	replies, err := c.link.Exchange()
+	replies, err := c.send()
 	c.Work = c.pacer.Record(sent, time.Now())
-	for i := range replies {
-		if replies[i].Kind == '-' {
-			c.dialer.denials.note(replies[i].Err())
-		}
+	return replies, err
+}
+
+func (c *Conn) send() ([]wire.Reply, error) {
+	replies, err := c.link.Exchange()
+	if c.Kind != Sentinel {
+		c.dialer.needs.note(c.queued, replies)
 	}
+	c.queued = c.queued[:0]
 	return replies, err
 }
 
@@ -145,6 +154,6 @@ func (c *Conn) Transact(args ...string) (wire.Reply, error) {
 // this connection's writes. The server is idle meanwhile, so it is not paced.
 func (c *Conn) AwaitReplicas(n int64) error {
 	c.Queue("WAIT", strconv.FormatInt(n, 10), strconv.FormatInt(min(c.dialer.Timeout/2, time.Second).Milliseconds()+1, 10))
-	_, err := c.link.Exchange()
+	_, err := c.send()
 	return err
 }

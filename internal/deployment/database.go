@@ -15,6 +15,11 @@ type Database struct {
 	Keys  int64
 }
 
+// DatabaseDenied reports whether the user may not use the database, as Valkey's ACL can say.
+func DatabaseDenied(err error) bool {
+	return wire.KeyDenied(err) && strings.Contains(err.Error(), "to access database")
+}
+
 // maxProbedDatabases ends the search on a proxy that accepts every SELECT.
 const maxProbedDatabases = 1024
 
@@ -44,6 +49,9 @@ func (c *Conn) probeDatabases() ([]Database, error) {
 	for index := range maxProbedDatabases {
 		if err := c.Select(index); wire.HasCode(err, "ERR") {
 			break
+		} else if DatabaseDenied(err) { // it may hold keys, and later ones may be allowed
+			found = append(found, Database{Index: index})
+			continue
 		} else if err != nil {
 			return found, err
 		}

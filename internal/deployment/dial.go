@@ -27,7 +27,7 @@ type Dialer struct {
 	Timeout       time.Duration
 	Share         float64 // of a server's time, see pace.New
 
-	denials denials
+	needs needs
 }
 
 // Dial connects to a node that holds data.
