@@ -21,11 +21,12 @@ const lengthCommands = "strlen llen hlen scard zcard xlen"
 // ScanOptions say what to look for. The zero value looks everywhere, with the default thresholds.
 type ScanOptions struct {
 	Thresholds
-	// Pattern is a Redis glob that names must match.
+	// Pattern is a Redis glob that names must match, or a key's name as typed or printed.
 	Pattern string
 	// DB is the one database to scan; nil is all.
 	DB *int
-	// Keep are Redis globs that name accepted big keys.
+	// Keep are the accepted big keys, likewise. A note in the report names each
+	// of these, and a Pattern, that matches nothing.
 	Keep []string
 	// Replicas scans a replica of each shard in place of its primary.
 	Replicas bool
@@ -90,7 +91,22 @@ func Scan(ctx context.Context, server Server, opts ScanOptions) (*Report, error)
 		return nil, withACL(err, dialer, scanCommands)
 	}
 	s.settleCheckpoint()
-	return s.report(), nil
+	r := s.report()
+	r.Notes = append(r.Notes, s.unmatched(r)...)
+	return r, nil
+}
+
+// unmatched returns a note for each pattern that chose nothing, as one that is mistyped does.
+func (s *scan) unmatched(r *Report) []string {
+	seen := ""
+	if !r.Complete {
+		seen = " that was measured"
+	}
+	notes := keeping(s.Keep...).unmatched(r.Keys, "big key"+seen)
+	if r.Scanned.Keys == 0 {
+		notes = append(notes, choosing(s.Pattern).unmatched(nil, "key"+seen)...)
+	}
+	return notes
 }
 
 // failure returns an error if no node let the scan begin.

@@ -30,7 +30,7 @@ func checkOutput(path string) (earlier bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("cannot tell whether the file to replace is an earlier report: %w", err)
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	if text, err := jsonfile.Read(file, maxOutputBytes); err != nil || !isReport(text) {
 		return false, fmt.Errorf("%s is not an earlier report, and -o replaces nothing else; remove it or name another file", path)
 	}

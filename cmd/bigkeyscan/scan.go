@@ -28,6 +28,7 @@ type scanCommand struct {
 	conn                  *connection
 	opts                  bigkey.ScanOptions
 	format, output        string
+	patterns              []string
 	target                string
 	top                   int
 	failOnFound, showKeys bool
@@ -52,8 +53,8 @@ func newScan(conn *connection) *cobra.Command {
 	}
 	f := cmd.Flags()
 	thresholdFlags(f, &s.opts.Thresholds, "")
-	f.StringVar(&s.opts.Pattern, "pattern", "", "only keys that match this `glob`")
-	f.StringArrayVar(&s.opts.Keep, "keep", nil, "accept big keys that match this `glob`; may be repeated")
+	f.StringArrayVar(&s.patterns, "pattern", nil, "only keys that match this `glob` or have this name")
+	f.StringArrayVar(&s.opts.Keep, "keep", nil, "accept big keys that match this `glob` or have this name; may be repeated")
 	f.BoolVar(&s.opts.Replicas, "replicas", false, "scan replicas in place of primaries")
 	f.StringVar(&s.opts.Checkpoint, "resume", "", "keep a checkpoint in this `file`, and go on from it if it exists")
 	f.StringVar(&s.format, "format", "", "table, json, csv or prometheus (default: by the extension of -o, or table)")
@@ -71,6 +72,10 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 	if err := rejectEmpty(cmd.Flags(), "pattern", "keep", "target"); err != nil {
 		return err
 	}
+	if len(s.patterns) > 1 {
+		return errors.New("a scan takes one --pattern; scan once for each, or scan all and give the patterns to unlink")
+	}
+	s.opts.Pattern = cmp.Or(s.patterns...)
 	s.format = cmp.Or(s.format, formatByExtension[strings.ToLower(filepath.Ext(s.output))], "table")
 	if !slices.Contains(formats, s.format) {
 		return fmt.Errorf("--format must be one of %s", strings.Join(formats, ", "))
