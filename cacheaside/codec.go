@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"time"
 
 	"github.com/heatsink/heatsink/internal/lease"
@@ -37,15 +38,22 @@ func (c *Cache[V]) decode(payload string) (value V, err error) {
 	return c.cfg.Codec.Unmarshal([]byte(payload))
 }
 
-// encode refuses a value that would not decode, which every read would reload.
+// encode refuses a value that would not decode, which every read would reload,
+// and one that the default codec would change.
 func (c *Cache[V]) encode(value V) outcome {
 	data, err := c.cfg.Codec.Marshal(value)
 	if err != nil {
 		return outcome{err: fmt.Errorf("%w: encoding the value: %w", ErrLoadFailed, err)}
 	}
 	payload := string(data)
-	if _, err := c.decode(payload); err != nil {
+	decoded, err := c.decode(payload)
+	if err != nil {
 		return outcome{err: fmt.Errorf("%w: the encoded value does not decode: %w", ErrLoadFailed, err)}
+	}
+	if _, isDefault := c.cfg.Codec.(jsonCodec[V]); isDefault {
+		if err := survives(reflect.ValueOf(&value).Elem(), reflect.ValueOf(&decoded).Elem(), 0); err != nil {
+			return outcome{err: fmt.Errorf("%w: the value does not survive JSON: %w", ErrLoadFailed, err)}
+		}
 	}
 	return outcome{payload: payload}
 }
