@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 
 	"github.com/heatsink/heatsink/internal/bloom"
 	"github.com/heatsink/heatsink/internal/breaker"
@@ -52,6 +53,8 @@ type Cache[V any] struct {
 	deleter  *deleter
 	stats    stats
 
+	denialLog rate.Sometimes
+
 	claims, unleased turns
 	holders          sync.Map // of holding to *flight
 	refreshing       sync.Map // of keys
@@ -80,6 +83,7 @@ func New[V any](rdb redis.UniversalClient, cfg Config[V]) (*Cache[V], error) {
 		}
 		c.filter = bloom.New(rdb, f.Key, f.Count, f.ErrorRate)
 	}
+	c.denialLog.Interval = time.Minute
 	c.breakers = breaker.New(rdb, cfg.Logger)
 	// The last tenth of Lease is for a waiter to notice.
 	c.leases = lease.NewStore(rdb, cfg.Lease-cfg.Lease/10)
@@ -152,6 +156,9 @@ func (c *Cache[V]) bypasses(key string) bool {
 func (c *Cache[V]) failed(key string, err error) <-chan struct{} {
 	if !errors.Is(err, context.Canceled) {
 		c.stats.redisErrors.Add(1)
+	}
+	if breaker.Denied(err) { // no caller hears of a refresh's or a renewal's
+		c.denialLog.Do(func() { c.cfg.Logger.Warn("Redis denies a command that the cache needs", "error", err) })
 	}
 	if !breaker.Outage(err) {
 		return nil

@@ -33,7 +33,8 @@ type Config[V any] struct {
 	// LoadMany is Load for several keys; it leaves out those that do not exist.
 	// Without it, a batch makes one Load for each key.
 	LoadMany func(ctx context.Context, keys []string) (map[string]V, error)
-	// Codec turns values into bytes and back. The default is encoding/json.
+	// Codec turns values into bytes and back. The default is encoding/json, with
+	// ErrLoadFailed for a value that it would change.
 	Codec Codec[V]
 
 	// TTL is how long a value is kept, before Jitter.
@@ -72,7 +73,7 @@ type Config[V any] struct {
 	// Filter stops keys that never existed. The default is none.
 	Filter *Filter
 
-	// Logger hears of Redis outages and failed refreshes.
+	// Logger hears of Redis outages, denied commands and failed refreshes.
 	Logger *slog.Logger
 }
 

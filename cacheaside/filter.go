@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+
+	"github.com/heatsink/heatsink/internal/breaker"
 )
 
 // BuildFilter adds keys, which must be all that exist, to the Filter and puts it
@@ -29,7 +31,7 @@ func (c *Cache[V]) BuildFilter(ctx context.Context, keys iter.Seq2[string, error
 	return nil
 }
 
-// sift finishes the flights that the filter rejects, and returns the others.
+// sift finishes the flights that the filter rejects or is denied for, and returns the others.
 func (c *Cache[V]) sift(ctx context.Context, flights []*flight) (passed []*flight) {
 	if c.filter == nil {
 		return flights
@@ -39,6 +41,12 @@ func (c *Cache[V]) sift(ctx context.Context, flights []*flight) (passed []*fligh
 		var err error
 		if rejected, err = c.filter.Rejects(ctx, keysOf(flights)); err != nil {
 			c.failed(c.cfg.Filter.Key, err)
+			if breaker.Denied(err) {
+				for _, f := range flights {
+					f.finish(outcome{err: fmt.Errorf("cacheaside: checking the filter: %w", err)})
+				}
+				return nil
+			}
 		}
 	}
 	if rejected == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/heatsink/heatsink/internal/breaker"
 	"github.com/heatsink/heatsink/internal/clock"
 )
 
@@ -118,7 +120,11 @@ func (c *Cache[V]) store(ctx context.Context, token string, flights []*flight, o
 		for j, cmd := range script(keys) {
 			if held, err := cmd.Bool(); err != nil {
 				c.failed(keys[j], err)
-				outcomes[indexes[j]].unstored = err
+				o := &outcomes[indexes[j]]
+				// Otherwise every key would go to the loader for ever, and nobody would know.
+				if o.unstored = err; o.storable() && breaker.Denied(err) {
+					o.err = fmt.Errorf("cacheaside: %w", err)
+				}
 			} else if !held {
 				c.stats.leasesLost.Add(1)
 			}

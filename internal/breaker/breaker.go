@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -57,14 +58,26 @@ func New(rdb redis.UniversalClient, logger *slog.Logger) *Set {
 }
 
 // Outage reports whether err means that Redis cannot serve just now. The others
-// are no reason to turn to a database: wrong credentials or permissions, a key
-// of another type, a closed client, and the hook's own refusals.
+// are no reason to turn to a database: a denial, a key of another type, a closed
+// client, and the hook's own refusals.
 func Outage(err error) bool {
-	if redis.IsAuthError(err) || redis.IsPermissionError(err) || errors.Is(err, redis.ErrClosed) || errors.Is(err, limit.ErrExceeded) {
-		return false
-	}
-	text := err.Error()
-	return !strings.Contains(text, "WRONGTYPE") && !strings.HasPrefix(text, "ERR unknown command")
+	return !Denied(err) && !errors.Is(err, redis.ErrClosed) && !errors.Is(err, limit.ErrExceeded) && !strings.Contains(err.Error(), "WRONGTYPE")
+}
+
+// denials are the wordings that have no error code of their own, as nothing has inside a script.
+var denials = []string{
+	"The user executing the script can't", // up to Redis 7.0
+	"ACL failure in script",               // later, and Valkey
+	"ERR unknown command",
+	"command called from", // unknown, in a script
+	"DB index is out of range",
+}
+
+// Denied reports whether Redis will go on refusing the command until someone
+// changes the credentials, the permissions or the configuration.
+func Denied(err error) bool {
+	return redis.IsAuthError(err) || redis.IsPermissionError(err) ||
+		slices.ContainsFunc(denials, func(wording string) bool { return strings.Contains(err.Error(), wording) })
 }
 
 // OpenCount returns the number of open breakers.
