@@ -135,7 +135,7 @@ func (h *Hook) runFill(v *variant) error {
 		e.Value.refreshAt = e.FreshUntil - r.MaxStale/refreshFraction
 	}
 	k.filled.Store(true)
-	stored := cache.Put(&v.slot, e, int64(got.Reply.Size.Memory()+entryOverhead))
+	stored := cache.Put(&v.slot, e, int64(got.Reply.Memory()+entryOverhead))
 	switch {
 	case v.dropped.Load() || k.retired.Load():
 		cache.Drop(&v.slot)

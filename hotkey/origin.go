@@ -2,7 +2,6 @@ package hotkey
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -21,7 +20,7 @@ func (h *Hook) readKey(v *variant) (reply.Reply, time.Duration, error) {
 	}
 	for wasMissing := false; ; wasMissing = true {
 		// The TTL is read second, so that it cannot be that of an older value.
-		read, pttl := v.kind.NewCmd(h.ctx, slices.Clone(v.args)...), redis.NewIntCmd(h.ctx, "pttl", v.key.name)
+		read, pttl := v.template.Cmd(h.ctx), redis.NewIntCmd(h.ctx, "pttl", v.key.name)
 		h.sendPipeline(node, read, pttl)
 		value, ok := reply.Take(read, read.Err())
 		if err = pttl.Err(); !ok {
@@ -64,7 +63,7 @@ func (h *Hook) readCopy(v *variant, timed bool) *copies.Copy {
 	if r.Replicas == 0 || v.key.retired.Load() || clock.Now() < time.Duration(v.key.unsettledAt.Load())+r.MaxStale {
 		return nil
 	}
-	read := copies.Read{Key: v.key.name, Signature: v.signature, Kind: v.kind, MaxStale: r.MaxStale, Copies: r.Replicas}
+	read := copies.Read{Key: v.key.name, Signature: v.signature, Template: &v.template, MaxStale: r.MaxStale, Copies: r.Replicas}
 	return h.copies.Get(&v.placement, read, timed, func() (reply.Reply, time.Duration, error) {
 		if !v.key.charge() {
 			return reply.Reply{}, 0, ErrLimited

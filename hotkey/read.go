@@ -2,7 +2,6 @@ package hotkey
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/heatsink/heatsink/hotkey/internal/command"
@@ -80,7 +79,7 @@ func (c *chain) share(ctx context.Context, r *request, v *variant) (source, erro
 		r.hot.blame(readExact)
 	}
 	turn := r.hot.shared.Enter(ctx, signature, func() sharedread.Fetch[fetched] {
-		return c.sharedFetch(reply.KindOf(r.cmd), r.frozenArgs(), v)
+		return c.sharedFetch(reply.NewTemplate(r.cmd, r.frozenArgs()), v)
 	})
 	if turn.Leads() {
 		defer turn.Leave()
@@ -100,10 +99,10 @@ func (c *chain) share(ctx context.Context, r *request, v *variant) (source, erro
 
 // sharedFetch uses a command and a context of the hook's own, so that it is
 // unaffected by any caller's leaving.
-func (c *chain) sharedFetch(kind reply.Kind, args []any, v *variant) sharedread.Fetch[fetched] {
+func (c *chain) sharedFetch(template reply.Template, v *variant) sharedread.Fetch[fetched] {
 	return func(deadline time.Time) (result fetched, ok bool) {
 		_ = c.hook.runOwn(deadline, func(ctx context.Context) (err error) {
-			r := parse(kind.NewCmd(ctx, slices.Clone(args)...))
+			r := parse(template.Cmd(ctx))
 			result.from, err = c.fetch(ctx, r, v)
 			result.reply, ok = reply.Take(r.cmd, err)
 			return err

@@ -26,7 +26,7 @@ type variant struct {
 	slot      localcache.Slot[cached]
 	used      atomic.Bool // since the last sweep
 	dropped   atomic.Bool
-	kind      reply.Kind
+	template  reply.Template
 	filling   atomic.Int32
 	key       *hotKey
 	args      []any
@@ -100,7 +100,7 @@ func (h *Hook) variantOf(k *hotKey, r *request) *variant {
 	if v := k.find(signature); v != nil {
 		return v
 	}
-	v := k.addVariant(signature, reply.KindOf(r.cmd), r.frozenArgs)
+	v := k.addVariant(signature, func(args []any) reply.Template { return reply.NewTemplate(r.cmd, args) }, r.frozenArgs)
 	if v != nil && len(r.args) > 2 {
 		v.missedAt.Store(int64(clock.Now()))
 		return nil
@@ -116,11 +116,11 @@ func (k *hotKey) getVariant() *variant {
 	if v := k.findGet(); v != nil {
 		return v
 	}
-	return k.addVariant(getSignature, reply.String, func() []any { return []any{"get", k.name} })
+	return k.addVariant(getSignature, func([]any) reply.Template { return reply.GetTemplate(k.name) }, func() []any { return []any{"get", k.name} })
 }
 
 // addVariant returns nil if the key has too many, or another caller is adding one.
-func (k *hotKey) addVariant(signature []byte, kind reply.Kind, args func() []any) *variant {
+func (k *hotKey) addVariant(signature []byte, template func([]any) reply.Template, args func() []any) *variant {
 	old := k.variants.Load()
 	var all []*variant
 	if old != nil {
@@ -134,7 +134,8 @@ func (k *hotKey) addVariant(signature []byte, kind reply.Kind, args func() []any
 	if v := k.find(signature); v != nil {
 		return v
 	}
-	v := &variant{digest: k.digest(signature), signature: string(signature), kind: kind, key: k, args: args()}
+	v := &variant{digest: k.digest(signature), signature: string(signature), key: k, args: args()}
+	v.template = template(v.args)
 	if !k.variants.CompareAndSwap(old, new(append(slices.Clip(all), v))) {
 		return nil
 	}

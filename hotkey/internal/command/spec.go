@@ -3,7 +3,7 @@
 package command
 
 // Flags say what a command does. A command with keys and without Write reads.
-type Flags uint8
+type Flags uint16
 
 const (
 	// Write marks a command that may change its keys.
@@ -21,6 +21,10 @@ const (
 	// Unknown marks a command that is not in the table. Its keys are all its
 	// arguments.
 	Unknown
+	// Script marks a command that runs a script or a function.
+	Script
+	// Delete marks a Write that can only remove data.
+	Delete
 )
 
 // Spec describes a command.

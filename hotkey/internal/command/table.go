@@ -35,37 +35,42 @@ var specs = func() map[string]*Spec {
 	add(0, fixed(2, 1), `object xinfo`)
 	add(0, memoryKey, `memory`)
 	add(0, stralgoKeys, `stralgo`)
-	add(Fence, counted(2), `eval_ro evalsha_ro fcall_ro`)
+	add(Script|Fence, counted(2), `eval_ro evalsha_ro fcall_ro`)
 	add(Fence, streams(1), `xread`)
 	add(Stateful|Fence, rest(1, 1, 0), `watch`)
 
-	add(Write, first, `set setnx setex psetex setrange setbit append getset getdel getex delex delifeq
+	add(Write|Delete, first, `getdel delex delifeq hdel hgetdel lpop rpop lrem ltrim srem spop zrem zremrangebylex
+		zremrangebyrank zremrangebyscore zpopmin zpopmax xdel xdelex xtrim xackdel vrem ardel
+		ardelrange json.del json.forget json.arrpop json.arrtrim cf.del`)
+	add(Write|Delete, rest(1, 1, 0), `del unlink`)
+	add(Write, first, `set setnx setex psetex setrange setbit append getset getex
 		incr incrby incrbyfloat increx decr decrby bitfield
 		expire expireat pexpire pexpireat persist move restore restore-asking
-		hset hsetnx hsetex hmset hdel hgetdel hgetex hincrby hincrbyfloat
+		hset hsetnx hsetex hmset hgetex hincrby hincrbyfloat
 		hexpire hexpireat hpexpire hpexpireat hpersist
-		lpush lpushx rpush rpushx lpop rpop linsert lrem lset ltrim sadd srem spop
-		zadd zincrby zrem zremrangebylex zremrangebyrank zremrangebyscore zpopmin zpopmax
-		geoadd pfadd xadd xdel xdelex xtrim xack xackdel xnack xclaim xautoclaim xsetid xcfgset xidmprecord
-		vadd vrem vsetattr ardel ardelrange arinsert armset arring arseek arset
-		json.set json.del json.forget json.merge json.clear json.toggle json.numincrby json.strappend
-		json.arrappend json.arrinsert json.arrpop json.arrtrim
-		bf.add bf.madd bf.insert bf.reserve cf.add cf.addnx cf.del cf.insert cf.reserve`)
-	add(Write, rest(1, 1, 0), `del unlink sdiffstore sinterstore sunionstore pfmerge`)
+		lpush lpushx rpush rpushx linsert lset sadd
+		zadd zincrby
+		geoadd pfadd xadd xack xnack xclaim xautoclaim xsetid xcfgset xidmprecord
+		vadd vsetattr arinsert armset arring arseek arset
+		json.set json.merge json.clear json.toggle json.numincrby json.strappend
+		json.arrappend json.arrinsert
+		bf.add bf.madd bf.insert bf.reserve cf.add cf.addnx cf.insert cf.reserve`)
+	add(Write, rest(1, 1, 0), `sdiffstore sinterstore sunionstore pfmerge`)
 	add(Write, rest(1, 2, 0), `mset msetnx`)
 	add(Write, rest(1, 3, 0), `json.mset`)
 	add(Write, rest(2, 1, 0), `bitop`)
 	add(Write, fixed(1, 2), `rename renamenx copy rpoplpush lmove smove zrangestore geosearchstore`)
 	add(Write, fixed(2, 1), `xgroup pfdebug`)
-	add(Write, counted(1), `lmpop zmpop`)
+	add(Write|Delete, counted(1), `lmpop zmpop`)
 	add(Write, countedPairs, `msetex`)
 	add(Write, storeCounted, `zdiffstore zinterstore zunionstore`)
 	add(Write, storeOption(2), `sort`)
 	add(Write, storeOption(5), `georadiusbymember`)
 	add(Write, storeOption(6), `georadius`)
 	add(Write, migrateKeys, `migrate`)
-	add(Write|Fence, counted(2), `eval evalsha fcall blmpop bzmpop`)
-	add(Write|Fence, rest(1, 1, 1), `blpop brpop bzpopmin bzpopmax`)
+	add(Write|Script|Fence, counted(2), `eval evalsha fcall`)
+	add(Write|Delete|Fence, counted(2), `blmpop bzmpop`)
+	add(Write|Delete|Fence, rest(1, 1, 1), `blpop brpop bzpopmin bzpopmax`)
 	add(Write|Fence, fixed(1, 2), `brpoplpush blmove`)
 	add(Write|Fence, streams(4), `xreadgroup`)
 

@@ -14,7 +14,7 @@ import (
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
-var hourly = Read{Key: "item:{42}", Signature: "\x01get\x01", Kind: reply.String, MaxStale: time.Hour, Copies: 1}
+var hourly = Read{Key: "item:{42}", Signature: "\x01get\x01", Template: new(reply.GetTemplate("item:{42}")), MaxStale: time.Hour, Copies: 1}
 
 func text(t *testing.T, value string) reply.Reply {
 	cmd := redis.NewStringCmd(t.Context())
@@ -42,7 +42,7 @@ func (at *spot) age(t *testing.T, d time.Duration) {
 
 func (at *spot) require(t *testing.T, value string, fresh time.Duration) *Copy {
 	t.Helper()
-	found, err := at.read(t.Context(), reply.String, true)
+	found, err := at.read(t.Context(), hourly.Template, true)
 	require.NoError(t, err)
 	require.Equal(t, value, found.Reply.Text())
 	require.True(t, fresh-time.Minute < found.Fresh && found.Fresh < fresh, found.Fresh)
@@ -52,7 +52,7 @@ func (at *spot) require(t *testing.T, value string, fresh time.Duration) *Copy {
 func TestACopysLifeCountsFromItsLease(t *testing.T) {
 	at := newSpot(t)
 	require.NoError(t, at.fillWith(t, "first", clock.Forever, func() {
-		_, err := at.read(t.Context(), reply.String, false)
+		_, err := at.read(t.Context(), hourly.Template, false)
 		assert.Equal(t, redis.Nil, err, "a lease is no value")
 		at.age(t, 10*time.Minute)
 	}))
@@ -104,7 +104,7 @@ func TestALeaseCallThatArrivesTwiceRevivesNothing(t *testing.T) {
 
 func TestVersion1StaysReadable(t *testing.T) {
 	assert.Equal(t, "item:{42~7}:~heatsink1:2f1e47dd6b5f990ff14adff9:7", copyName(hourly.Key, suffix(hourly, 3), 7))
-	r, slack, err := decode("HSR1----------------\x00\x00\x00\x00\x00\x00\x03\xe8\x42hi", reply.String)
+	r, slack, err := decode("HSR1----------------\x00\x00\x00\x00\x00\x00\x03\xe8\x42hi", hourly.Template)
 	require.NoError(t, err)
 	assert.Equal(t, "hi", r.Text())
 	assert.Equal(t, time.Second, slack)
@@ -118,11 +118,13 @@ func FuzzDecode(f *testing.F) {
 	f.Add("HSR1----------------\xff\xff\xff\xff\xff\xff\xff\xff\x82\x41a\xf6", byte(2))
 	f.Add("HSR1----------------\x00", byte(1))
 	f.Fuzz(func(t *testing.T, content string, n byte) {
-		kind := reply.Kind(1 + n%14)
-		r, _, err := decode(content, kind)
+		ctx := t.Context()
+		cmds := []redis.Cmder{redis.NewStringCmd(ctx), redis.NewIntCmd(ctx), redis.NewCmd(ctx), redis.NewZSliceCmd(ctx), redis.NewMapStringStringCmd(ctx)}
+		template := reply.NewTemplate(cmds[int(n)%len(cmds)], nil)
+		r, _, err := decode(content, &template)
 		if err != nil {
 			require.True(t, errors.Is(err, errForeign) || errors.Is(err, redis.Nil), err)
-		} else if err = r.Answer(kind.NewCmd(t.Context())); err != nil {
+		} else if err = r.Answer(template.Cmd(ctx)); err != nil {
 			require.Equal(t, redis.Nil, err)
 		}
 	})

@@ -71,7 +71,7 @@ func encode(r *reply.Reply, slack time.Duration) ([]byte, error) {
 }
 
 // decode returns redis.Nil for a copy that has not been filled.
-func decode(content string, kind reply.Kind) (r reply.Reply, slack time.Duration, err error) {
+func decode(content string, template *reply.Template) (r reply.Reply, slack time.Duration, err error) {
 	switch {
 	case !strings.HasPrefix(content, magic) || len(content) != leaseEnd && len(content) < headerSize:
 		return r, 0, errForeign
@@ -82,7 +82,7 @@ func decode(content string, kind reply.Kind) (r reply.Reply, slack time.Duration
 	if millis := int64(binary.BigEndian.Uint64([]byte(content[leaseEnd:headerSize]))); millis >= 0 {
 		slack = time.Duration(millis) * time.Millisecond
 	}
-	if r, err = kind.Decode([]byte(content[headerSize:])); err != nil {
+	if r, err = template.Decode([]byte(content[headerSize:])); err != nil {
 		err = errors.Join(errForeign, err)
 	}
 	return r, slack, err

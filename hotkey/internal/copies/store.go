@@ -39,7 +39,7 @@ const (
 type Read struct {
 	Key       string
 	Signature string
-	Kind      reply.Kind
+	Template  *reply.Template
 	MaxStale  time.Duration
 	Copies    int
 }
@@ -84,7 +84,7 @@ func (s *Store) Get(p *Placement, r Read, timed bool, origin Origin) *Copy {
 	// The context bounds waits for the pool and retries, and the shard's client the rest.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), patience)
 	defer cancel()
-	found, err := at.read(ctx, r.Kind, timed)
+	found, err := at.read(ctx, r.Template, timed)
 	s.note(at, err)
 	aging := found != nil && timed && found.Fresh <= r.MaxStale/2
 	if (errors.Is(err, redis.Nil) || aging) && !at.filling.Swap(true) {
@@ -98,7 +98,7 @@ func (s *Store) Get(p *Placement, r Read, timed bool, origin Origin) *Copy {
 	return found
 }
 
-func (at *spot) read(ctx context.Context, kind reply.Kind, timed bool) (*Copy, error) {
+func (at *spot) read(ctx context.Context, template *reply.Template, timed bool) (*Copy, error) {
 	var content string
 	var found Copy
 	var err error
@@ -110,7 +110,7 @@ func (at *spot) read(ctx context.Context, kind reply.Kind, timed bool) (*Copy, e
 	if err != nil {
 		return nil, err
 	}
-	if found.Reply, found.TTL, err = decode(content, kind); err != nil {
+	if found.Reply, found.TTL, err = decode(content, template); err != nil {
 		return nil, err
 	}
 	found.TTL += found.Fresh

@@ -29,11 +29,11 @@ func (r *Reply) Encode() ([]byte, error) {
 }
 
 // Decode is the inverse of Encode.
-func (k Kind) Decode(data []byte) (Reply, error) {
-	cmd := k.NewCmd(context.Background())
+func (t *Template) Decode(data []byte) (Reply, error) {
+	cmd := t.Cmd(context.Background())
 	var outcome error = redis.Nil
 	if len(data) > 0 {
-		outcome = kinds[k].decode(data, cmd)
+		outcome = kinds[t.kind].decode(data, cmd)
 	}
 	r, ok := Take(cmd, outcome)
 	if !ok {

@@ -92,7 +92,7 @@ type kindOps struct {
 	newCmd  func(ctx context.Context, args ...any) redis.Cmder
 	value   func(cmd redis.Cmder) any
 	setCopy func(cmd redis.Cmder, value any)
-	context func(cmd redis.Cmder) context.Context
+	context contextReader
 	decode  func(data []byte, into redis.Cmder) error
 }
 
@@ -106,7 +106,7 @@ func opsOf[V any, C typedCmd[V]](newCmd func(context.Context, ...any) C, clone f
 	return kindOps{
 		newCmd:  func(ctx context.Context, args ...any) redis.Cmder { return newCmd(ctx, args...) },
 		value:   func(cmd redis.Cmder) any { return cmd.(C).Val() },
-		context: contextReader(reflect.TypeFor[C]().Elem()),
+		context: newContextReader(reflect.TypeFor[C]()),
 		setCopy: func(cmd redis.Cmder, value any) {
 			v, _ := value.(V) // a generic command's nil is no V
 			cmd.(C).SetVal(clone(v))
@@ -118,11 +118,6 @@ func opsOf[V any, C typedCmd[V]](newCmd func(context.Context, ...any) C, clone f
 			return err
 		},
 	}
-}
-
-// NewCmd returns a command of this kind.
-func (k Kind) NewCmd(ctx context.Context, args ...any) redis.Cmder {
-	return kinds[k].newCmd(ctx, args...)
 }
 
 func same[V any](v V) V { return v }

@@ -24,7 +24,7 @@ func samples() map[Kind]any {
 }
 
 func holding(kind Kind, value any) redis.Cmder {
-	cmd := kind.NewCmd(context.Background())
+	cmd := (&Template{kind: kind}).Cmd(context.Background())
 	reflect.ValueOf(cmd).MethodByName("SetVal").Call([]reflect.Value{reflect.ValueOf(value)})
 	return cmd
 }
@@ -53,7 +53,7 @@ func TestEveryKindIsCopiedAndEncodedWhole(t *testing.T) {
 		r, ok := Take(holding(kind, value), nil)
 		require.True(t, ok)
 
-		first := kind.NewCmd(t.Context())
+		first := (&Template{kind: kind}).Cmd(t.Context())
 		require.Equal(t, kind, KindOf(first))
 		require.Same(t, t.Context(), QueuedContext(first))
 		require.NoError(t, r.Answer(first))
@@ -65,10 +65,10 @@ func TestEveryKindIsCopiedAndEncodedWhole(t *testing.T) {
 
 		data, err := r.Encode()
 		require.NoError(t, err)
-		decoded, err := kind.Decode(data)
+		decoded, err := (&Template{kind: kind}).Decode(data)
 		require.NoError(t, err)
 		for _, source := range []Reply{r, decoded} {
-			second := kind.NewCmd(t.Context())
+			second := (&Template{kind: kind}).Cmd(t.Context())
 			require.NoError(t, source.Answer(second))
 			assert.Equal(t, samples()[kind], kinds[kind].value(second))
 		}
@@ -76,19 +76,19 @@ func TestEveryKindIsCopiedAndEncodedWhole(t *testing.T) {
 }
 
 func TestOnlyValuesAndNilAreTaken(t *testing.T) {
-	_, ok := Take(String.NewCmd(t.Context()), errors.New("WRONGTYPE"))
+	_, ok := Take((&Template{kind: String}).Cmd(t.Context()), errors.New("WRONGTYPE"))
 	assert.False(t, ok)
 	_, ok = Take(redis.NewDurationCmd(t.Context(), 1), nil)
 	assert.False(t, ok)
 
-	r, ok := Take(generic.NewCmd(t.Context()), redis.Nil)
+	r, ok := Take((&Template{kind: generic}).Cmd(t.Context()), redis.Nil)
 	require.True(t, ok)
 	data, err := r.Encode()
 	require.NoError(t, err)
-	r, err = generic.Decode(data)
+	r, err = (&Template{kind: generic}).Decode(data)
 	require.NoError(t, err)
-	assert.Equal(t, redis.Nil, r.Answer(generic.NewCmd(t.Context())))
+	assert.Equal(t, redis.Nil, r.Answer((&Template{kind: generic}).Cmd(t.Context())))
 
-	_, err = stringMap.Decode([]byte("\xbb\xff\xff"))
+	_, err = (&Template{kind: stringMap}).Decode([]byte("\xbb\xff\xff"))
 	assert.Error(t, err)
 }

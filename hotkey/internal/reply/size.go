@@ -9,8 +9,8 @@ type Size struct {
 	Bytes, Elements int
 }
 
-// Memory returns about how much heap a reply of this size takes.
-func (s Size) Memory() int { return s.Bytes + s.Bytes/8 + 48*s.Elements }
+// Memory returns the heap that the value holds.
+func (r *Reply) Memory() int { return r.Size.Bytes + r.Size.Bytes/8 + 48*r.Size.Elements }
 
 // Measure returns the size of the reply that cmd holds. Types that carry no
 // user data to speak of measure zero.
