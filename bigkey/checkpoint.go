@@ -1,6 +1,7 @@
 package bigkey
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -42,8 +45,12 @@ func (s *scan) scope() string {
 	if s.DB != nil {
 		db = *s.DB
 	}
-	return fmt.Sprintf("min-size %d, min-elements %d, pattern %+q, db %d, keep %+q, replicas %t",
-		s.MinSize, s.MinElements, s.Pattern, db, s.Keep, s.Replicas)
+	patterns := make([]string, len(s.chosen))
+	for i, one := range s.chosen {
+		patterns[i] = strconv.QuoteToASCII(one.text)
+	}
+	return fmt.Sprintf("min-size %d, min-elements %d, pattern %s, db %d, keep %+q, replicas %t",
+		s.MinSize, s.MinElements, cmp.Or(strings.Join(patterns, " "), `""`), db, s.Keep, s.Replicas)
 }
 
 // readCheckpoint returns nil if there is none yet. It refuses a file that this scan must not replace.

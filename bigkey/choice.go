@@ -159,9 +159,6 @@ func alternatives(names []string, show func(string) string) string {
 	return strings.Join(texts, " or ")
 }
 
-// matcher returns a function that reports whether Keep accepts a name.
-func matcher(keep ...string) func(name string) bool { return keeping(keep...).match }
-
 // filter returns a function that reports whether a key is in the database and
 // matches Pattern or one of Patterns, all of which may be left out.
 func filter(onlyDB *int, pattern string, patterns ...string) func(db int, name string) bool {

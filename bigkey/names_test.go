@@ -61,6 +61,8 @@ func TestPatternsAddUpAndSayWhatTheyMiss(t *testing.T) {
 		_, err := PlanUnlink(t.Context(), at(n.Addr), UnlinkOptions{Report: r, Pattern: twofold})
 		assert.ErrorContains(t, err, `could mean "x[yz]:1" or "xy:1"`)
 	}
+	_, err := PlanUnlink(t.Context(), at(n.Addr), UnlinkOptions{Report: scanned(t, at(n.Addr), ScanOptions{Pattern: "x[yz]:1"})})
+	assert.ErrorContains(t, err, "the scan's --pattern")
 	assert.Equal(t, []string{"x[yz]:1"}, names(planned(t, at(n.Addr), UnlinkOptions{Report: r, Pattern: `x\[yz]:*`}).Keys))
 }
 
@@ -128,4 +130,11 @@ func TestAThresholdThatIsGivenAloneCountsAlone(t *testing.T) {
 	}
 	p := planned(t, at(n.Addr), UnlinkOptions{Names: []string{"longer"}, Thresholds: Thresholds{MinElements: 190_000}})
 	assert.Equal(t, "left: it is not big now", ran(t, p, RunOptions{Audit: lastMoment(func() { do(t, n, "LTRIM longer 0 180000") })})["longer"])
+}
+
+func TestACheckpointIsOfItsPatterns(t *testing.T) {
+	t.Parallel()
+	scope := func(patterns ...string) string { return (&scan{chosen: choosing("", patterns...)}).scope() }
+	assert.Contains(t, scope("é*"), `, pattern "\u00e9*", `, "as version 1 has it")
+	assert.NotEqual(t, scope("a*"), scope("a*", "b*"))
 }

@@ -202,6 +202,9 @@ func (p *Plan) candidates(ctx context.Context) (keys []Key, err error) {
 	if p.opts.Report == nil {
 		return keys, nil
 	}
+	if err := choosing(p.opts.Report.Pattern, p.opts.Report.MorePatterns...).unambiguous(keys); err != nil {
+		return nil, fmt.Errorf("the scan's %w", err)
+	}
 	return p.ofThisDeployment(keys)
 }
 

@@ -20,10 +20,12 @@ type Report struct {
 	Deployment Deployment `json:"deployment"`
 	Thresholds Thresholds `json:"thresholds"`
 	Pattern    string     `json:"pattern,omitempty"`
-	DB         *int       `json:"db,omitempty"`
-	Keep       []string   `json:"keep,omitempty"`
-	Started    time.Time  `json:"started"`
-	Finished   time.Time  `json:"finished"`
+	// MorePatterns are those after the first, if the scan had several.
+	MorePatterns []string  `json:"more_patterns,omitempty"`
+	DB           *int      `json:"db,omitempty"`
+	Keep         []string  `json:"keep,omitempty"`
+	Started      time.Time `json:"started"`
+	Finished     time.Time `json:"finished"`
 
 	// Scanned is all keys that were measured. SCAN may give a key twice.
 	Scanned Total `json:"scanned"`

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/heatsink/heatsink/internal/deployment"
+	"github.com/heatsink/heatsink/internal/measure"
 )
 
 // scanCommands are what a scan sends to a node, beside those of any connection.
@@ -21,12 +22,13 @@ const lengthCommands = "strlen llen hlen scard zcard xlen"
 // ScanOptions say what to look for. The zero value looks everywhere, with the default thresholds.
 type ScanOptions struct {
 	Thresholds
-	// Pattern is a Redis glob that names must match, or a key's name as typed or printed.
-	Pattern string
+	// Pattern and Patterns are Redis globs, or names as typed or printed, of which a key must match one.
+	Pattern  string
+	Patterns []string
 	// DB is the one database to scan; nil is all.
 	DB *int
 	// Keep are the accepted big keys, likewise. A note in the report names each
-	// of these, and a Pattern, that matches nothing.
+	// of these, and each pattern, that matches nothing.
 	Keep []string
 	// Replicas scans a replica of each shard in place of its primary.
 	Replicas bool
@@ -41,14 +43,15 @@ type ScanOptions struct {
 // scan is one call of Scan.
 type scan struct {
 	ScanOptions
-	dialer   *deployment.Dialer
-	layout   *deployment.Map
-	accepted func(name string) bool
-	started  time.Time
-	shards   []*shardScan
+	dialer           *deployment.Dialer
+	layout           *deployment.Map
+	chosen, accepted selection
+	started          time.Time
+	shards           []*shardScan
 
 	mu          sync.Mutex
 	notes       []string
+	unseen      selection // those of chosen that have matched no key yet
 	seen, total int64
 }
 
@@ -60,13 +63,14 @@ func Scan(ctx context.Context, server Server, opts ScanOptions) (*Report, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkGlobs(opts.Pattern, opts.Keep); err != nil {
+	if err := checkGlobs(opts.Pattern, opts.Patterns, opts.Keep); err != nil {
 		return nil, err
 	}
 	if opts.Thresholds, err = opts.withDefaults(); err != nil {
 		return nil, err
 	}
-	s := &scan{ScanOptions: opts, dialer: dialer, accepted: matcher(opts.Keep...), started: time.Now().UTC()}
+	s := &scan{ScanOptions: opts, dialer: dialer, started: time.Now().UTC()}
+	s.chosen, s.accepted = choosing(opts.Pattern, opts.Patterns...), keeping(opts.Keep...)
 	saved, err := s.readCheckpoint()
 	if err != nil {
 		return nil, err
@@ -78,6 +82,10 @@ func Scan(ctx context.Context, server Server, opts ScanOptions) (*Report, error)
 		s.shards = append(s.shards, &shardScan{scan: s, shard: shard, state: &shardState{Name: shard.Name()}})
 	}
 	s.resume(saved)
+	// A checkpoint does not say which patterns its keys matched.
+	if !slices.ContainsFunc(s.shards, func(shard *shardScan) bool { return shard.state.Scanned.Keys > 0 }) {
+		s.unseen = slices.Clone(s.chosen)
+	}
 
 	stopSaving := s.saveRegularly()
 	var running sync.WaitGroup
@@ -102,11 +110,16 @@ func (s *scan) unmatched(r *Report) []string {
 	if !r.Complete {
 		seen = " that was measured"
 	}
-	notes := keeping(s.Keep...).unmatched(r.Keys, "big key"+seen)
-	if r.Scanned.Keys == 0 {
-		notes = append(notes, choosing(s.Pattern).unmatched(nil, "key"+seen)...)
-	}
-	return notes
+	return append(s.accepted.unmatched(r.Keys, "big key"+seen), s.unseen.unmatched(nil, "key"+seen)...)
+}
+
+// see notes which patterns the keys match.
+func (s *scan) see(keys []measure.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unseen = slices.DeleteFunc(s.unseen, func(one selector) bool {
+		return slices.ContainsFunc(keys, func(k measure.Key) bool { return one.match(k.Name) })
+	})
 }
 
 // failure returns an error if no node let the scan begin.

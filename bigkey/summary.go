@@ -24,9 +24,16 @@ func (s *scan) deployment() Deployment {
 // report adds up the shards.
 func (s *scan) report() *Report {
 	r := &Report{
-		Version: reportVersion, Deployment: s.deployment(), Thresholds: s.Thresholds, Pattern: s.Pattern, DB: s.DB,
+		Version: reportVersion, Deployment: s.deployment(), Thresholds: s.Thresholds, DB: s.DB,
 		Keep: s.Keep, Started: s.started, Finished: time.Now().UTC(), ACL: s.dialer.ACL(scanCommands),
 		Reasons: s.layoutGaps(), Patterns: []Group{},
+	}
+	for i, one := range s.chosen {
+		if i == 0 {
+			r.Pattern = one.text
+		} else {
+			r.MorePatterns = append(r.MorePatterns, one.text)
+		}
 	}
 	sum := tally{Big: []Key{}}
 	var eagerFree []string
@@ -56,7 +63,6 @@ func (s *scan) report() *Report {
 		s.note(scansCountAsUse)
 	}
 	r.Notes = append([]string{}, s.notes...)
-	r.Notes = append(r.Notes, slices.Concat(choosing(s.Pattern), keeping(s.Keep...)).unmatched(r.Keys, "big key that was found")...)
 	slices.Sort(r.Notes)
 	r.Complete = len(r.Reasons) == 0
 	r.Advice = advise(r, eagerFree)

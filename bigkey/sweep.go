@@ -20,8 +20,7 @@ import (
 // cursor, so that the server has a batch to run while the other one is read.
 type sweep struct {
 	*shardScan
-	db     int
-	chosen selection
+	db int
 
 	cursorMu sync.Mutex
 	cursor   string        // "" after the last page
@@ -42,7 +41,7 @@ func (s *shardScan) sweep(ctx context.Context, c *deployment.Conn, db int) error
 	if err := c.Select(db); err != nil {
 		return err
 	}
-	w := &sweep{shardScan: s, db: db, chosen: choosing(s.Pattern), cursor: "0", counted: make(chan struct{})}
+	w := &sweep{shardScan: s, db: db, cursor: "0", counted: make(chan struct{})}
 	close(w.counted)
 	if db == s.state.DB {
 		w.cursor = cmp.Or(s.state.Cursor, "0")
@@ -160,13 +159,14 @@ func (w *sweep) count(p *page) error {
 		}
 	})
 	w.pages++
+	w.see(p.keys)
 	w.advance(int64(p.visited), 0)
 	return nil
 }
 
 func (w *sweep) describe(m *measure.Key) Key {
 	k := Key{
-		Name: m.Name, DB: w.db, Node: w.state.Node, Master: w.shard.Master, Accepted: w.accepted(m.Name),
+		Name: m.Name, DB: w.db, Node: w.state.Node, Master: w.shard.Master, Accepted: w.accepted.match(m.Name),
 		TTLSeconds: seconds(m.TTLMillis), MeasuredAt: m.At.UTC().Truncate(time.Millisecond),
 	}
 	// A replica knows nothing of the reads on its primary.

@@ -28,7 +28,7 @@ func targetOf(r *bigkey.Report, masterName string) string {
 		target += " db=" + strconv.Itoa(*r.DB)
 	}
 	if r.Pattern != "" { // it may hold a secret name
-		target += fmt.Sprintf(" pattern=%.6x", sha256.Sum256([]byte(r.Pattern)))
+		target += fmt.Sprintf(" pattern=%.6x", sha256.Sum256([]byte(strings.Join(append([]string{r.Pattern}, r.MorePatterns...), "\x00"))))
 	}
 	return target
 }

@@ -76,7 +76,7 @@ func TestScansOfDifferentKeysHaveDifferentTargets(t *testing.T) {
 	s := sessionOn(t, sentinel.Sentinel)
 	master := redistest.MasterName
 	targets := map[string]bool{}
-	for _, words := range []string{"", "--master-name " + master, "-n 0", "-n 1", "--pattern secret:*", "--pattern b*", "--target mine"} {
+	for _, words := range []string{"", "--master-name " + master, "-n 0", "-n 1", "--pattern secret:*", "--pattern b*", "--pattern b* --pattern c*", "--target mine"} {
 		text := s.expect(0, "--format prometheus "+words).stdout
 		assert.NotContains(t, text, "secret")
 		target := regexp.MustCompile(`bigkey_keys\{target="(.*)"\}`).FindStringSubmatch(text)[1]

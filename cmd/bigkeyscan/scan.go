@@ -28,7 +28,6 @@ type scanCommand struct {
 	conn                  *connection
 	opts                  bigkey.ScanOptions
 	format, output        string
-	patterns              []string
 	target                string
 	top                   int
 	failOnFound, showKeys bool
@@ -53,7 +52,7 @@ func newScan(conn *connection) *cobra.Command {
 	}
 	f := cmd.Flags()
 	thresholdFlags(f, &s.opts.Thresholds, "")
-	f.StringArrayVar(&s.patterns, "pattern", nil, "only keys that match this `glob` or have this name")
+	patternFlag(f, &s.opts.Patterns)
 	f.StringArrayVar(&s.opts.Keep, "keep", nil, "accept big keys that match this `glob` or have this name; may be repeated")
 	f.BoolVar(&s.opts.Replicas, "replicas", false, "scan replicas in place of primaries")
 	f.StringVar(&s.opts.Checkpoint, "resume", "", "keep a checkpoint in this `file`, and go on from it if it exists")
@@ -72,10 +71,6 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 	if err := rejectEmpty(cmd.Flags(), "pattern", "keep", "target"); err != nil {
 		return err
 	}
-	if len(s.patterns) > 1 {
-		return errors.New("a scan takes one --pattern; scan once for each, or scan all and give the patterns to unlink")
-	}
-	s.opts.Pattern = cmp.Or(s.patterns...)
 	s.format = cmp.Or(s.format, formatByExtension[strings.ToLower(filepath.Ext(s.output))], "table")
 	if !slices.Contains(formats, s.format) {
 		return fmt.Errorf("--format must be one of %s", strings.Join(formats, ", "))

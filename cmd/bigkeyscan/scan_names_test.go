@@ -35,5 +35,8 @@ func TestAScanNamesWhatMatchesNothing(t *testing.T) {
 	assert.NotContains(t, table, `"blob" matches`)
 	assert.Contains(t, s.expect(0, "--format csv --pattern crat:*").err, `--pattern "crat:*" matches no key`)
 	assert.NotContains(t, s.expect(0, "--pattern user:*").stdout, "matches no")
-	assert.Contains(t, s.expect(exitUsage, "--pattern cart:* --pattern blob").err, "one --pattern")
+	several := s.expect(0, "--pattern cart:* --pattern user:* --pattern crat:*").stdout
+	assert.Contains(t, several, "Scanned 2 keys,")
+	assert.Contains(t, several, `--pattern "crat:*" matches no key`)
+	assert.Equal(t, 1, strings.Count(several, "matches no"))
 }
