@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"os"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -23,7 +24,7 @@ func TestTheDocumentedACLLineIsEnough(t *testing.T) {
 	r := &rig{t: t, outside: ringOf(a, b)(t), rdb: redistest.Closing(t, redis.NewRing(&redis.RingOptions{
 		Addrs: map[string]string{"a": a.Addr, "b": b.Addr}, Username: "app", Password: "pw",
 	}))}
-	r.Hook = attach(t, r.rdb, Config{Fleet: &Fleet{Name: "f", Threshold: 20}, Rules: []Rule{
+	r.Hook = attach(t, r.rdb, hotkey.Config{Fleet: &hotkey.Fleet{Name: "f", Threshold: 20}, Rules: []hotkey.Rule{
 		{Match: "item:{copied}", MaxStale: copyLife, Replicas: 1, SkipLocal: true}, {Match: "*", MaxStale: maxStaleness},
 	}})
 	r.requireTracked("item:cached")

@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -69,11 +70,11 @@ func hammerTenants(t *testing.T, rdb redis.UniversalClient, done func() bool) {
 
 func TestATenantHookNeverMixesTenants(t *testing.T) {
 	t.Parallel()
-	for name, cfg := range map[string]Config{"shared": {}, "local": cacheAll()} {
+	for name, cfg := range map[string]hotkey.Config{"shared": {}, "local": cacheAll()} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Start(t)
-			stopped := func(h *Hook, reason string) func() bool {
+			stopped := func(h *hotkey.Hook, reason string) func() bool {
 				return func() bool { return metricOf(t, h, "count_only", reason) == 1 && len(h.Hot()) > 0 }
 			}
 
@@ -177,7 +178,7 @@ func TestAHookOnTheWrongClientServesNothing(t *testing.T) {
 	right, wrong := redistest.Start(t).Client(t), redistest.Start(t).Client(t)
 	right.Set(bg, "k", "right", 0)
 	wrong.Set(bg, "k", "wrong", 0)
-	h, err := New(right, cacheAll())
+	h, err := hotkey.New(right, cacheAll())
 	require.NoError(t, err)
 	wrong.AddHook(redistest.Closing(t, h))
 	require.NoError(t, h.Pin("k", maxStaleness))
@@ -201,7 +202,7 @@ func TestGetGoesPastEarlierHooks(t *testing.T) {
 	rdb := redistest.Start(t).Client(t)
 	rdb.Set(bg, "k", "raw", 0)
 	rdb.AddHook(tenantHook{})
-	h := attach(t, rdb, Config{})
+	h := attach(t, rdb, hotkey.Config{})
 	value, err := h.Get(context.WithValue(bg, tenantKey{}, "a"), "k")
 	require.NoError(t, err)
 	assert.Equal(t, "raw", value)
@@ -235,7 +236,7 @@ func TestStateLeftOnAPooledConnectionEndsServing(t *testing.T) {
 
 func TestEveryKeyOfEveryCommandIsCounted(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Window: maxWindow, Threshold: 0.5, ByteThreshold: 1e9})
+	r := newRig(t, hotkey.Config{Window: maxWindow, Threshold: 0.5, ByteThreshold: 1e9})
 	for range 40 {
 		r.rdb.MGet(bg, "r1", "r2")
 		r.rdb.XRead(bg, &redis.XReadArgs{Streams: []string{"r3", "0"}, Block: -1})
@@ -260,7 +261,7 @@ func TestEveryKeyOfEveryCommandIsCounted(t *testing.T) {
 
 func TestLargeValuesMakeKeysHotByBytes(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{ByteThreshold: 1 << 20, Window: 2 * time.Second})
+	r := newRig(t, hotkey.Config{ByteThreshold: 1 << 20, Window: 2 * time.Second})
 	big := strings.Repeat("x", 3<<20)
 	r.setOutside("read", big)
 	r.outside.HSet(bg, "hash", "f", big)
@@ -277,8 +278,8 @@ func TestLargeValuesMakeKeysHotByBytes(t *testing.T) {
 
 func TestASlowOrPanickingCallbackDelaysNothing(t *testing.T) {
 	t.Parallel()
-	events := make(chan Event) // the callback blocks until the test takes its event
-	r := newRig(t, Config{Window: 50 * time.Millisecond, OnEvent: func(e Event) {
+	events := make(chan hotkey.Event) // the callback blocks until the test takes its event
+	r := newRig(t, hotkey.Config{Window: 50 * time.Millisecond, OnEvent: func(e hotkey.Event) {
 		events <- e
 		panic("in the callback")
 	}})
@@ -288,7 +289,7 @@ func TestASlowOrPanickingCallbackDelaysNothing(t *testing.T) {
 	})
 	r.await("the key has cooled", func() bool { return len(r.Hot()) == 0 })
 	heated, cooled := <-events, <-events
-	assert.Equal(t, []EventKind{Heated, Cooled}, []EventKind{heated.Kind, cooled.Kind})
+	assert.Equal(t, []hotkey.EventKind{hotkey.Heated, hotkey.Cooled}, []hotkey.EventKind{heated.Kind, cooled.Kind})
 	assert.Equal(t, []string{"k", r.server.Addr}, []string{heated.Key.Name, heated.Key.Node})
 	assert.GreaterOrEqual(t, heated.Key.Reads, 100.0)
 }
@@ -299,7 +300,7 @@ func TestCloseStopsEverythingAndLeavesTheClientWorking(t *testing.T) {
 	require.NoError(t, rdb.Ping(bg).Err())
 	running := goleak.IgnoreCurrent()
 	cfg := cacheAll()
-	cfg.OnEvent, cfg.Fleet = func(Event) {}, &Fleet{Name: "f"}
+	cfg.OnEvent, cfg.Fleet = func(hotkey.Event) {}, &hotkey.Fleet{Name: "f"}
 	r := &rig{t: t, rdb: rdb, outside: outside, Hook: attach(t, rdb, cfg)}
 	r.cached("k")
 	stop := inBackground(t, 4, func() { assert.Equal(t, redis.Nil, rdb.Get(bg, "k").Err()) })

@@ -1,41 +1,43 @@
-package hotkey
+package hotkey_test
 
 import (
-	"context"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/hotkey"
+	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 func TestHitsAndColdCommandsDoNotAllocate(t *testing.T) {
 	r := staleRig(t)
 	assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = r.Get(bg, "k") }))
 
-	var cmds []redis.Cmder
-	for i := range 2002 {
-		key := "cold:" + strconv.Itoa(i)
-		cmds = append(cmds, redis.NewStringCmd(bg, "get", key), redis.NewStatusCmd(bg, "set", key, "v"))
+	coldAllocs := func(rdb redis.UniversalClient) float64 {
+		var cmds []redis.Cmder
+		for i := range 2002 {
+			key := "cold:" + strconv.Itoa(i)
+			cmds = append(cmds, redis.NewStringCmd(bg, "get", "missing:"+key), redis.NewStatusCmd(bg, "set", key, "v"))
+		}
+		return testing.AllocsPerRun(2000, func() {
+			_, _ = rdb.Process(bg, cmds[0]), rdb.Process(bg, cmds[1])
+			cmds = cmds[2:]
+		})
 	}
-	c := &chain{hook: r.Hook, first: true, next: func(context.Context, redis.Cmder) error { return nil }}
-	assert.Zero(t, testing.AllocsPerRun(2000, func() {
-		_, _ = c.process(bg, cmds[0]), c.process(bg, cmds[1])
-		cmds = cmds[2:]
-	}))
+	plain := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: r.server.Addr, Dialer: r.wire.dial}))
+	assert.LessOrEqual(t, coldAllocs(r.rdb), coldAllocs(plain))
 }
 
 func TestEveryShortWayCountsItsKeys(t *testing.T) {
 	t.Parallel()
 	// A key's window starts with its sixth request, and sixty make it hot.
 	const requests, unseen = 100, 5
-	r := newRig(t, Config{Threshold: 1, Window: time.Minute})
+	r := newRig(t, hotkey.Config{Threshold: 1, Window: maxWindow})
 	times := func(do func(key string)) func(string) {
 		return func(key string) {
 			for range requests {
@@ -68,10 +70,8 @@ func TestEveryShortWayCountsItsKeys(t *testing.T) {
 		"write in turns": piped(func(p redis.Pipeliner, key string) { p.Get(bg, among(key, 1)[0]); p.Incr(bg, key) }),
 	} {
 		send(key)
-		k := r.hotKey(key)
-		require.NotNil(t, k, key)
-		read := k.read(clock.Now())
-		counted := []uint32{read.reads, read.writes}
+		reads, writes, _ := r.counted(key)
+		counted := []int{reads, writes}
 		if strings.HasPrefix(key, "write") {
 			slices.Reverse(counted)
 		}
@@ -83,7 +83,7 @@ func TestEveryShortWayCountsItsKeys(t *testing.T) {
 
 func TestAPipelineCountsTheBytesOfItsFrequentKeys(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Window: time.Minute})
+	r := newRig(t, hotkey.Config{Window: maxWindow})
 	r.setOutside("k", "12345")
 	r.heat("k")
 	pipe := r.rdb.Pipeline()
@@ -91,7 +91,8 @@ func TestAPipelineCountsTheBytesOfItsFrequentKeys(t *testing.T) {
 		pipe.Get(bg, key)
 	}
 	_, _ = pipe.Exec(bg)
-	assert.EqualValues(t, 10, r.hotKey("k").read(clock.Now()).bytes)
+	_, _, bytes := r.counted("k")
+	assert.Equal(t, 10, bytes)
 }
 
 // lateKey is a key that calls the test when its name is first needed.

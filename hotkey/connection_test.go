@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -108,7 +109,7 @@ func TestFreshReadsThePrimaryOfAClientThatReadsReplicas(t *testing.T) {
 
 	for _, noPolicies := range []bool{false, true} {
 		rdb := redistest.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs(), ReadOnly: true, DisableRoutingPolicies: noPolicies}))
-		h := attach(t, rdb, Config{})
+		h := attach(t, rdb, hotkey.Config{})
 		redistest.Await(t, "the client reads the replica", func() bool {
 			rdb.ReloadState(bg)
 			return rdb.Get(bg, "k").Val() == "old"
@@ -117,15 +118,15 @@ func TestFreshReadsThePrimaryOfAClientThatReadsReplicas(t *testing.T) {
 			if pin {
 				require.NoError(t, h.Pin("k", maxWindow))
 			}
-			direct, _ := h.Get(Fresh(bg), "k")
+			direct, _ := h.Get(hotkey.Fresh(bg), "k")
 			pipe := rdb.Pipeline()
-			queued := pipe.Get(Fresh(bg), "k")
+			queued := pipe.Get(hotkey.Fresh(bg), "k")
 			require.NoError(t, second(pipe.Exec(bg)))
 			executed := pipe.Get(bg, "k")
-			require.NoError(t, second(pipe.Exec(Fresh(bg))))
-			assert.Equal(t, []string{"new", "new", "new", "new"}, []string{rdb.Get(Fresh(bg), "k").Val(), direct, queued.Val(), executed.Val()})
-			assert.Equal(t, []any{"new", "new"}, rdb.MGet(Fresh(bg), "k", "{k}2").Val())
-			assert.Equal(t, "embstr", rdb.ObjectEncoding(Fresh(bg), "{k}2").Val())
+			require.NoError(t, second(pipe.Exec(hotkey.Fresh(bg))))
+			assert.Equal(t, []string{"new", "new", "new", "new"}, []string{rdb.Get(hotkey.Fresh(bg), "k").Val(), direct, queued.Val(), executed.Val()})
+			assert.Equal(t, []any{"new", "new"}, rdb.MGet(hotkey.Fresh(bg), "k", "{k}2").Val())
+			assert.Equal(t, "embstr", rdb.ObjectEncoding(hotkey.Fresh(bg), "{k}2").Val())
 			assert.Equal(t, "old", rdb.Get(bg, "k").Val(), "other reads still go to the replica")
 		}
 	}

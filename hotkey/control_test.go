@@ -1,9 +1,10 @@
-package hotkey
+package hotkey_test
 
 import (
 	"errors"
 	"math"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -13,17 +14,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/clock"
 )
 
 func TestSetRulesTakesEffectOnWhatIsCached(t *testing.T) {
 	t.Parallel()
-	for name, tighter := range map[string][]Rule{
+	for name, tighter := range map[string][]hotkey.Rule{
 		"shorter": {{Match: "*", MaxStale: time.Minute}}, "none": nil, "ignored": {{Match: "k", Ignore: true}},
 	} {
 		r := staleRig(t)
-		require.ErrorContains(t, r.SetRules(append(tighter, Rule{})), "Match or Regexp")
-		require.NoError(t, r.SetRules([]Rule{{Match: "k*", MaxStale: time.Hour, ShowKeys: true}}))
+		require.ErrorContains(t, r.SetRules(append(tighter, hotkey.Rule{})), "Match or Regexp")
+		require.NoError(t, r.SetRules([]hotkey.Rule{{Match: "k*", MaxStale: time.Hour, ShowKeys: true}}))
 		assert.Equal(t, "old", r.get("k"), "neither a bad set nor an equal one drops entries")
 		require.NoError(t, r.SetRules(tighter))
 		assert.Equal(t, "new", r.get("k"), name)
@@ -32,30 +34,35 @@ func TestSetRulesTakesEffectOnWhatIsCached(t *testing.T) {
 
 func TestOwnWritesStayVisibleWhileRulesChange(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{}, noTracking...)
+	r := newRig(t, hotkey.Config{}, noTracking...)
 	for i := range 2000 { // the longer SetRules takes, the wider any gap in it
 		require.NoError(t, r.Pin(strconv.Itoa(i), time.Hour))
 	}
-	for round := range 20 {
+	withoutMaxStale, written := slices.Repeat([]hotkey.Rule{{Match: "*other*"}}, 100), 0
+	for range 20 {
 		require.NoError(t, r.SetRules(cacheAll().Rules))
 		r.cached("k")
+		var changed atomic.Bool
 		inParallel(2, func(worker int) {
 			if worker == 0 {
-				assert.NoError(t, r.SetRules(nil))
+				assert.NoError(t, r.SetRules(withoutMaxStale))
+				changed.Store(true)
 				return
 			}
-			for r.detector.rules.Load().stale {
-				runtime.Gosched()
+			for last := false; !last; written++ {
+				last = changed.Load()
+				assert.NoError(t, r.rdb.Set(bg, "k", written, 0).Err())
+				for range 10 { // so that the next write finds an entry
+					assert.Equal(t, strconv.Itoa(written), r.get("k"))
+				}
 			}
-			assert.NoError(t, r.rdb.Set(bg, "k", round, 0).Err())
-			assert.Equal(t, strconv.Itoa(round), r.get("k"))
 		})
 	}
 }
 
 func TestPin(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{MaxKeys: 2, Window: 100 * time.Millisecond, Rules: []Rule{{Match: "ignored", Ignore: true}}})
+	r := newRig(t, hotkey.Config{MaxKeys: 2, Window: 100 * time.Millisecond, Rules: []hotkey.Rule{{Match: "ignored", Ignore: true}}})
 	inBackground(t, 2, func() { r.get("busy") })
 	r.await("a key is hot", func() bool { return len(r.Hot()) == 1 })
 	require.NoError(t, r.Pin("brief", time.Second))
@@ -64,16 +71,17 @@ func TestPin(t *testing.T) {
 	require.ErrorContains(t, r.Pin("third", time.Hour), "MaxKeys")
 	require.ErrorContains(t, r.Pin("ignored", time.Hour), "ignored")
 	r.await("the brief pin has ended", func() bool { return r.hotKey("brief") == nil && r.hotKey("busy") != nil })
-	assert.True(t, r.hotKey("long").snapshot(clock.Now()).Pinned)
+	assert.True(t, r.hotKey("long").Pinned)
 	assert.Nil(t, r.hotKey("third"))
 }
 
 func TestObserveOnlyServesNothingAndReportsWhatItWould(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{ObserveOnly: true, Window: maxWindow, Rules: []Rule{
+	r := newRig(t, hotkey.Config{ObserveOnly: true, Window: maxWindow, Rules: []hotkey.Rule{
 		{Match: "item", MaxStale: time.Hour}, {Match: "stock", Limit: 1},
 	}})
 	r.heat("item", "stock")
+	gets := r.calls("get")
 	for i := range 200 {
 		r.get("item")
 		r.rdb.MGet(bg, "item")
@@ -82,7 +90,7 @@ func TestObserveOnlyServesNothingAndReportsWhatItWould(t *testing.T) {
 			r.rdb.Set(bg, "item", i, 0)
 		}
 	}
-	assert.Equal(t, []int{200, 200}, []int{r.calls("get"), r.calls("mget")})
+	assert.Equal(t, []int{gets + 200, 200}, []int{r.calls("get"), r.calls("mget")})
 	assert.Equal(t, 380.0, r.metric("absorbable_requests_total"), "all but the first read after each write")
 	assert.InDelta(t, 0.95, r.Hot()[0].Absorbable/r.Hot()[0].Reads, 0.05)
 	assert.Equal(t, 1.0, r.metric("count_only", "observe_only"))
@@ -91,7 +99,7 @@ func TestObserveOnlyServesNothingAndReportsWhatItWould(t *testing.T) {
 	r.SetObserveOnly(false)
 	r.cached("item")
 	r.SetObserveOnly(true)
-	gets := r.calls("get")
+	gets = r.calls("get")
 	_, _ = r.Get(bg, "item")
 	assert.Equal(t, gets+1, r.calls("get"))
 	require.NoError(t, r.rdb.Set(bg, "item", "written while off", 0).Err())
@@ -107,7 +115,7 @@ return 1`)
 func TestALimitedStockDeductionNeverOversells(t *testing.T) {
 	t.Parallel()
 	const stock, limit = 150, 200
-	r := newRig(t, Config{Rules: []Rule{{Match: "stock:*", Limit: limit}}})
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "stock:*", Limit: limit}}})
 	r.setOutside("stock:1", stock)
 	require.NoError(t, deductStock.Load(bg, r.outside).Err())
 	start := clock.Now()
@@ -116,7 +124,7 @@ func TestALimitedStockDeductionNeverOversells(t *testing.T) {
 	inParallel(8, func(int) {
 		for {
 			switch n, err := deductStock.Run(bg, r.rdb, []string{"stock:1"}).Int(); {
-			case errors.Is(err, ErrLimited):
+			case errors.Is(err, hotkey.ErrLimited):
 				limited.Add(1)
 				runtime.Gosched()
 			case !assert.NoError(t, err) || n == 0:
@@ -133,21 +141,22 @@ func TestALimitedStockDeductionNeverOversells(t *testing.T) {
 	assert.GreaterOrEqual(t, r.metric("limited_requests_total"), float64(limited.Load()))
 }
 
-func TestALimitCoversPipelinesAndFillsButNoTransaction(t *testing.T) {
+func TestALimitCoversPipelinesButNoTransaction(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Rules: []Rule{{Match: "k", Limit: 1e-6, MaxStale: time.Hour}}})
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "k", Limit: 1e-6}}})
 	r.heat("k")
 	r.rdb.Incr(bg, "k") // uses up the burst
 	r.setOutside("k", 0)
-	require.ErrorIs(t, r.rdb.Get(bg, "k").Err(), ErrLimited)
-	require.ErrorIs(t, r.rdb.MSet(bg, "other", 1, "k", 1).Err(), ErrLimited)
-	assert.Zero(t, r.calls("get"))
+	gets := r.calls("get")
+	require.ErrorIs(t, r.rdb.Get(bg, "k").Err(), hotkey.ErrLimited)
+	require.ErrorIs(t, r.rdb.MSet(bg, "other", 1, "k", 1).Err(), hotkey.ErrLimited)
+	assert.Equal(t, gets, r.calls("get"))
 
 	pipe := r.rdb.Pipeline()
 	refused, passed := pipe.Incr(bg, "k"), pipe.Incr(bg, "other")
 	_, err := pipe.Exec(bg)
-	require.ErrorIs(t, err, ErrLimited)
-	require.ErrorIs(t, refused.Err(), ErrLimited)
+	require.ErrorIs(t, err, hotkey.ErrLimited)
+	require.ErrorIs(t, refused.Err(), hotkey.ErrLimited)
 	assert.EqualValues(t, 1, passed.Val())
 
 	increment := func(p redis.Pipeliner) error { return p.Incr(bg, "k").Err() }

@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"cmp"
@@ -15,6 +15,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/hotkey"
 )
 
 // dealer makes up commands. Two with the same seed make the same ones.
@@ -145,9 +147,9 @@ func (d dealer) play(rdb redis.UniversalClient, moves int) (seen []observed) {
 
 func TestRepliesEqualThoseOfAPlainClient(t *testing.T) {
 	t.Parallel()
-	onEveryClient(t, Config{}, nil, func(t *testing.T, r *rig) {
+	onEveryClient(t, hotkey.Config{}, nil, func(t *testing.T, r *rig) {
 		r.heat(dealtKeys...)
-		for seed, rules := range [][]Rule{nil, {{Match: "*", MaxStale: time.Hour}}} {
+		for seed, rules := range [][]hotkey.Rule{nil, {{Match: "*", MaxStale: time.Hour}}} {
 			require.NoError(t, r.SetRules(rules))
 			var seen [2][]observed
 			for i, rdb := range []redis.UniversalClient{r.outside, r.rdb} {
@@ -166,7 +168,7 @@ func TestRepliesEqualThoseOfAPlainClient(t *testing.T) {
 
 func TestSharedRepliesEqualThoseOfAPlainClient(t *testing.T) {
 	t.Parallel()
-	onEveryClient(t, Config{}, nil, func(t *testing.T, r *rig) {
+	onEveryClient(t, hotkey.Config{}, nil, func(t *testing.T, r *rig) {
 		r.heat(dealtKeys...)
 		setup := dealer{rand.New(rand.NewPCG(1, 8))}
 		for range 100 {

@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"strconv"
@@ -9,18 +9,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 // inFleet samples every request, and never finds a key hot by itself.
-func inFleet(name string, rules ...Rule) Config {
-	return Config{Threshold: 1e9, ByteThreshold: 1e15, Fleet: &Fleet{Name: name, Threshold: 20}, Rules: rules}
+func inFleet(name string, rules ...hotkey.Rule) hotkey.Config {
+	return hotkey.Config{Threshold: 1e9, ByteThreshold: 1e15, Fleet: &hotkey.Fleet{Name: name, Threshold: 20}, Rules: rules}
 }
 
 func TestAFleetHotKeyIsHotEverywhereUnderLocalRules(t *testing.T) {
 	t.Parallel()
-	onEveryClient(t, inFleet("shop", Rule{Match: "secret", Ignore: true}), nil, func(t *testing.T, busy *rig) {
-		join := func(cfg Config) *rig {
+	onEveryClient(t, inFleet("shop", hotkey.Rule{Match: "secret", Ignore: true}), nil, func(t *testing.T, busy *rig) {
+		join := func(cfg hotkey.Config) *rig {
 			var rdb redis.UniversalClient
 			switch outside := busy.outside.(type) {
 			case *redis.ClusterClient:
@@ -33,7 +34,7 @@ func TestAFleetHotKeyIsHotEverywhereUnderLocalRules(t *testing.T) {
 			return &rig{t: t, rdb: redistest.Closing(t, rdb), outside: busy.outside, Hook: attach(t, rdb, cfg)}
 		}
 		const keys = 32
-		ignoring, stranger := join(inFleet("shop", Rule{Match: "item:1*", Ignore: true})), join(inFleet("other"))
+		ignoring, stranger := join(inFleet("shop", hotkey.Rule{Match: "item:1*", Ignore: true})), join(inFleet("other"))
 		stop := inBackground(t, 1, func() {
 			for i := range keys {
 				busy.get("item:" + strconv.Itoa(i))
@@ -43,7 +44,7 @@ func TestAFleetHotKeyIsHotEverywhereUnderLocalRules(t *testing.T) {
 		})
 		busy.await("all are hot where they are not ignored", func() bool { return len(busy.Hot()) == keys && len(ignoring.Hot()) == keys-11 })
 
-		idle := join(inFleet("shop", Rule{Match: "item:*", MaxStale: time.Hour}))
+		idle := join(inFleet("shop", hotkey.Rule{Match: "item:*", MaxStale: time.Hour}))
 		idle.await("a process that has just started knows them", func() bool { return len(idle.Hot()) == keys })
 		assert.Positive(t, idle.Hot()[0].FleetRate)
 		idle.await("and serves them", func() bool {
@@ -75,7 +76,7 @@ func TestLocalAnswersCountForTheFleet(t *testing.T) {
 
 func TestLocalDetectionGoesOnWhenTheFleetFails(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Fleet: &Fleet{Name: "shop", Threshold: 20}})
+	r := newRig(t, hotkey.Config{Fleet: &hotkey.Fleet{Name: "shop", Threshold: 20}})
 	r.await("the fleet is up", func() bool { return r.metric("fleet_up") == 1 })
 	require.NoError(t, r.outside.ACLSetUser(bg, "default", "resetkeys", "~item:*").Err())
 	r.await("the key is hot, and the fleet down", func() bool {

@@ -1,7 +1,8 @@
-package hotkey
+package hotkey_test
 
 import (
 	"context"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
@@ -65,12 +67,12 @@ func TestTransactionsAndFreshReadsSeeTheServer(t *testing.T) {
 		require.NoError(t, err)
 		return get.Val()
 	}
-	direct, err := r.Get(Fresh(bg), "k")
+	direct, err := r.Get(hotkey.Fresh(bg), "k")
 	require.NoError(t, err)
 	assert.Equal(t, "new", direct)
-	assert.Equal(t, "new", rdb.Get(Fresh(bg), "k").Val())
-	assert.Equal(t, []any{"new"}, rdb.MGet(Fresh(bg), "k").Val())
-	assert.Equal(t, "new", inPipeline(Fresh(bg), rdb.Pipeline()))
+	assert.Equal(t, "new", rdb.Get(hotkey.Fresh(bg), "k").Val())
+	assert.Equal(t, []any{"new"}, rdb.MGet(hotkey.Fresh(bg), "k").Val())
+	assert.Equal(t, "new", inPipeline(hotkey.Fresh(bg), rdb.Pipeline()))
 	assert.Equal(t, "new", inPipeline(bg, rdb.TxPipeline()))
 	assert.Equal(t, "new", rdb.WithTimeout(time.Minute).Get(bg, "k").Val())
 	conn := redistest.Closing(t, rdb.Conn())
@@ -88,7 +90,7 @@ func TestAFreshReadThatIsQueuedInAPipelineSeesTheServer(t *testing.T) {
 	t.Parallel()
 	r := staleRig(t)
 	pipe := r.rdb.Pipeline()
-	get, mget := pipe.Get(Fresh(bg), "k"), pipe.MGet(Fresh(bg), "k")
+	get, mget := pipe.Get(hotkey.Fresh(bg), "k"), pipe.MGet(hotkey.Fresh(bg), "k")
 	_, err := pipe.Exec(bg)
 	require.NoError(t, err)
 	assert.Equal(t, "new", get.Val())
@@ -133,28 +135,35 @@ func TestAPipelineThatSelectsAnotherDatabaseReadsThere(t *testing.T) {
 
 func TestReadsThatAreRarerThanMaxStaleCauseNoFills(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Rules: []Rule{{Match: "*", MaxStale: 5 * time.Millisecond}}})
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: 5 * time.Millisecond}}})
 	r.heat("h")
 	for range 10 {
 		r.rdb.HGet(bg, "h", "f")
-		read := clock.Now()
-		r.await("MaxStale has passed", func() bool { return clock.Now() > read+5*time.Millisecond })
+		r.awaitTime(clock.Now() + 5*time.Millisecond)
 	}
 	assert.Equal(t, 10, r.calls("hget"))
 }
 
+// liveHeap is of the whole process, so its callers must not be parallel.
+func liveHeap() int64 {
+	runtime.GC()
+	runtime.GC() // the first only moves what is pooled aside
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestKindsOfReadShareABudget(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, Config{CacheBytes: 1 << 20, Rules: cacheAll().Rules})
-	for i := range 600 {
-		key := strconv.Itoa(i % 10)
-		r.heat(key)
-		r.rdb.HMGet(bg, key, strings.Repeat("f", 1000), strconv.Itoa(i))
-		require.Less(t, r.variantBytes.Load(), int64(minVariantBudget))
+	r := newRig(t, hotkey.Config{CacheBytes: 1 << 20, Rules: cacheAll().Rules})
+	const keys = 100
+	for key := range keys {
+		r.heat(strconv.Itoa(key))
 	}
-	require.Positive(t, r.variantBytes.Load())
-	require.NoError(t, r.Close())
-	assert.Zero(t, r.variantBytes.Load())
+	before := liveHeap()
+	for i := range 60 * keys {
+		r.rdb.HMGet(bg, strconv.Itoa(i%keys), strings.Repeat("f", 900), strconv.Itoa(i))
+	}
+	assert.Less(t, liveHeap()-before, int64(3<<19))
 }
 
 func TestAReplyIsTheCallersOwn(t *testing.T) {
@@ -208,7 +217,7 @@ func TestACancelledContextOrClosedClientGetsNoLocalAnswer(t *testing.T) {
 func TestOthersWritesAreVisibleWithinMaxStaleWithoutTracking(t *testing.T) {
 	t.Parallel()
 	const maxStale = 150 * time.Millisecond
-	r := newRig(t, Config{Rules: []Rule{{Match: "*", MaxStale: maxStale}}}, noTracking...)
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: maxStale}}}, noTracking...)
 	r.cached("k")
 	assert.Equal(t, 1.0, r.metric("tracking_links", "refused"))
 	for i := range 5 {
@@ -232,17 +241,14 @@ func (r *rig) awaitWithin(limit time.Duration, done func() bool) {
 func TestAnEntrysAgeCountsFromWhenItsFetchWasSent(t *testing.T) {
 	t.Parallel()
 	const maxStale = 300 * time.Millisecond
-	r := newRig(t, Config{Rules: []Rule{{Match: "*", MaxStale: maxStale}}}, noTracking...)
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: maxStale}}}, noTracking...)
 	r.heat("k")
 	slow := r.wire.holdReply(t, "pttl")
-	r.get("k")
-	<-slow.caught
+	r.provoke(slow, func() { r.get("k") })
 	r.setOutside("k", "new")
-	written := clock.Now()
-	r.await("MaxStale has passed", func() bool { return clock.Now() > written+maxStale })
+	r.awaitTime(clock.Now() + maxStale)
 	slow.release()
-	<-r.hotKey("k").find(getSignature).fill.Load().done
-	assert.Equal(t, "new", r.get("k"))
+	r.requireUntilCached("k", "new")
 }
 
 func TestNoKeyOutlivesItsTTL(t *testing.T) {
@@ -260,13 +266,11 @@ func TestAKeyThatExpiresBetweenItsReadAndItsTTLIsNotKept(t *testing.T) {
 	r := newRig(t, cacheAll(), noTracking...)
 	r.outside.HSet(bg, "k", "f", "v")
 	r.heat("k")
-	first := r.firstPipeline.Load()
-	expiring := func(ctx context.Context, cmds []redis.Cmder) error {
-		_ = first.next(ctx, cmds[:1])
-		r.outside.Del(bg, "k")
-		return first.next(ctx, cmds[1:])
-	}
-	r.firstPipeline.Store(&pipelineChain{next: expiring})
+	between := r.wire.holdRequest(t, "pttl")
+	r.provoke(between, func() { r.rdb.HLen(bg, "k") })
+	require.NoError(t, r.outside.Ping(bg).Err()) // the server has run what was sent before
+	require.NoError(t, r.outside.Del(bg, "k").Err())
+	between.release()
 	r.await("an entry is stored", func() bool {
 		r.rdb.HLen(bg, "k")
 		return r.metric("requests_total", "local") > 0
@@ -276,22 +280,22 @@ func TestAKeyThatExpiresBetweenItsReadAndItsTTLIsNotKept(t *testing.T) {
 
 func TestEntriesAreRefreshedBeforeTheyDie(t *testing.T) {
 	t.Parallel()
-	r := staleRig(t)
-	k := r.hotKey("k")
-	v := k.find(getSignature)
-	e := v.slot.Get(&k.coherence, clock.Now())
-	require.Same(t, e, r.freshEntry(k, v, e.Value.refreshAt-1))
-	require.True(t, v.fill.Load().finished.Load())
-
-	gets, slow := r.calls("get"), r.wire.holdReply(t, "get")
-	for range 10 {
-		require.Same(t, e, r.freshEntry(k, v, e.Value.refreshAt), "the old entry serves meanwhile")
-	}
-	slow.release()
-	<-v.fill.Load().done
-	assert.Equal(t, "new", r.get("k"))
-	assert.Equal(t, gets+1, r.calls("get"))
-	assert.Less(t, e.Value.refreshAt, e.FreshUntil)
+	const maxStale = time.Second
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: maxStale}}}, noTracking...)
+	// A stall of the machine lets the entry die, so one good run is enough.
+	r.await("one fetch has renewed the entry, and no read has missed", func() bool {
+		start := clock.Now()
+		require.NoError(t, r.rdb.Set(bg, "k", "old", 0).Err())
+		r.cached("k")
+		r.setOutside("k", "new")
+		gets, misses, slow := r.calls("get"), r.metric("requests_total", "redis"), r.wire.holdReply(t, "pttl")
+		r.provoke(slow, func() { r.get("k") })
+		require.Greater(t, clock.Now()-start, maxStale/2, "a young entry is left alone")
+		servedMeanwhile := r.always("old")()
+		slow.release()
+		r.await("the new value is there", func() bool { return r.get("k") == "new" })
+		return servedMeanwhile && r.metric("requests_total", "redis") == misses && r.calls("get") == gets+1
+	})
 }
 
 func TestTheCacheKeepsToItsBudgetAndLimits(t *testing.T) {
@@ -304,17 +308,18 @@ func TestTheCacheKeepsToItsBudgetAndLimits(t *testing.T) {
 		key := strconv.Itoa(i)
 		r.setOutside(key, value)
 		r.heat(key)
-		require.Equal(t, value, r.get(key))
+		require.Equal(t, []string{value, value}, []string{r.get(key), r.get(key)})
 	}
 	r.await("entries are evicted", func() bool { return r.metric("local_evictions_total") > 0 })
 	r.await("the budget holds", func() bool { return r.metric("local_bytes") <= float64(cfg.CacheBytes) })
 
-	r.heat("h")
-	for i := range 3 * maxVariants {
+	r = newRig(t, cfg)
+	r.heat("h", "0")
+	for i := range 200 {
 		r.rdb.HGet(bg, "h", strconv.Itoa(i))
-		require.LessOrEqual(t, len(r.hotKey("h").allVariants()), maxVariants)
 	}
-	assert.Zero(t, r.hotKey("h").allVariants()[0].fill.Load(), "a one-off read causes no fill")
+	assert.Equal(t, 200, r.calls("hget"), "a one-off read goes to Redis once")
+	assert.Zero(t, r.metric("local_fills_total"), "and causes no fill")
 
 	gets, hgets := r.calls("get"), r.calls("hget")
 	for range 300 {

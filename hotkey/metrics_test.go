@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"log/slog"
@@ -13,9 +13,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/heatsink/heatsink/hotkey"
 )
 
-func scrapeText(t *testing.T, hooks ...*Hook) string {
+func scrapeText(t *testing.T, hooks ...*hotkey.Hook) string {
 	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
 	for _, h := range hooks {
@@ -33,12 +35,15 @@ func scrapeText(t *testing.T, hooks ...*Hook) string {
 func TestNamesReachNoMetricOrLogUnlessShown(t *testing.T) {
 	t.Parallel()
 	var log syncBuffer
-	r := newRig(t, Config{Logger: slog.New(slog.NewJSONHandler(&log, nil)), Rules: []Rule{
+	r := newRig(t, hotkey.Config{Logger: slog.New(slog.NewJSONHandler(&log, nil)), Rules: []hotkey.Rule{
 		{Match: "user:*"}, {Match: "shown:*", ShowKeys: true},
 	}})
-	other, _ := clusterRig(t, 1, Config{Name: "other", Fleet: &Fleet{Name: "f"}, ObserveOnly: true})
+	other, _ := clusterRig(t, 1, hotkey.Config{Name: "other", Fleet: &hotkey.Fleet{Name: "f"}, ObserveOnly: true})
 	other.heat("token-s3cret")
-	other.await("the hook has met the node", func() bool { return len(other.nodeHooks()) > 0 })
+	other.await("the hook has met the node", func() bool {
+		other.get("token-s3cret")
+		return other.metric("node_commands_total") > 0
+	})
 	r.heat("token-s3cret", "user:s3cret@example.com", "shown:1")
 	log.await(t, `"key":"shown:1"`)
 	text := scrapeText(t, r.Hook, other.Hook)
@@ -48,14 +53,18 @@ func TestNamesReachNoMetricOrLogUnlessShown(t *testing.T) {
 	for _, client := range []string{"default", "other"} {
 		assert.Contains(t, text, `{client="`+client+`",id="`+other.Hot()[0].ID+`"`, "the id is equal across processes")
 	}
-	for _, m := range metricTable {
-		assert.Contains(t, text, "\nhotkey_"+m.name+"{")
+	for name := range strings.FieldsSeq(`hot_keys promotions_total requests_total limited_requests_total absorbable_requests_total
+		node_commands_total oversized_replies_total count_only dropped_events_total
+		key_requests_per_second key_bytes_per_second key_redis_requests_per_second key_redis_bytes_per_second
+		local_bytes local_capacity_bytes local_entries local_fills_total local_evictions_total
+		invalidations_total tracking_links replica_failures_total fleet_up fleet_hot_keys fleet_failures_total`) {
+		assert.Contains(t, text, "\nhotkey_"+name+"{")
 	}
 }
 
 func TestOddNamesBreakNoScrapeAndDoNotCollide(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Window: maxWindow, Threshold: 0.01, Rules: []Rule{{Match: "[\xff]x", ShowKeys: true}, {Match: "*", ShowKeys: true}}})
+	r := newRig(t, hotkey.Config{Window: maxWindow, Threshold: 0.01, Rules: []hotkey.Rule{{Match: "[\xff]x", ShowKeys: true}, {Match: "*", ShowKeys: true}}})
 	long, huge := strings.Repeat("é", 400), strings.Repeat("x", 100_000)
 	names := []string{"", "\xffx", "\xfe", `\xfe`, "a\n\"b\"\x00", long + "1", long + "2", huge + "1", huge + "2"}
 	for _, name := range names {
@@ -68,7 +77,7 @@ func TestOddNamesBreakNoScrapeAndDoNotCollide(t *testing.T) {
 
 func TestSeriesAreCappedAndVanishWhenKeysCool(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Rules: []Rule{{Match: "item:*", MaxStale: time.Hour}, {Match: "stock", ShowKeys: true}}})
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "item:*", MaxStale: time.Hour}, {Match: "stock", ShowKeys: true}}})
 	for i := range 30 {
 		r.cached("item:" + strconv.Itoa(i))
 	}
@@ -92,7 +101,7 @@ func TestSeriesAreCappedAndVanishWhenKeysCool(t *testing.T) {
 
 func TestEveryRequestIsCountedOnceByItsSource(t *testing.T) {
 	t.Parallel()
-	onEveryClient(t, Config{Rules: []Rule{{Match: "{t}local", MaxStale: time.Hour}}}, nil, func(t *testing.T, r *rig) {
+	onEveryClient(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "{t}local", MaxStale: time.Hour}}}, nil, func(t *testing.T, r *rig) {
 		r.cached("{t}local")
 		r.heat("{t}shared")
 		before, local := r.metric("requests_total"), r.metric("requests_total", "local")

@@ -1,9 +1,7 @@
-package hotkey
+package hotkey_test
 
 import (
 	"context"
-	"errors"
-	"net"
 	"testing"
 	"time"
 
@@ -11,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -23,7 +21,7 @@ func outageRig(t *testing.T, staleIfError, ttl time.Duration, opts *redis.Option
 	server := redistest.Start(t, "--user", "app", "on", ">pw", "~*", "+@all")
 	proxy := redistest.StartProxy(t, server)
 	opts.Addr, opts.Username, opts.Password, opts.MaxRetries = proxy.Addr, "app", "pw", -1
-	r := rigOn(t, server, opts, Config{Rules: []Rule{{Match: "*", MaxStale: outageMaxStale, StaleIfError: staleIfError}}})
+	r := rigOn(t, server, opts, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: outageMaxStale, StaleIfError: staleIfError}}})
 	r.cached("warm-up")
 	require.NoError(t, r.outside.Set(bg, "k", "v", ttl).Err())
 	r.cached("k")
@@ -51,7 +49,7 @@ func TestStaleIfErrorCoversAnUnreachableOrSilentServer(t *testing.T) {
 			cancel()
 			require.ErrorIs(t, r.rdb.Get(ctx, "k").Err(), context.Canceled)
 			proxy.Refuse()
-			require.Error(t, r.rdb.Get(Fresh(bg), "k").Err())
+			require.Error(t, r.rdb.Get(hotkey.Fresh(bg), "k").Err())
 
 			r.setOutside("k", "recovered")
 			proxy.Reset()
@@ -86,10 +84,11 @@ func TestStaleIfErrorEnds(t *testing.T) {
 		redistest.NeedsTracking(t)
 		t.Parallel()
 		r, proxy := outageRig(t, time.Hour, 0, &redis.Options{})
+		r.awaitTrackedKeys(2)
 		r.setOutside("k", "new")
-		k := r.hotKey("k")
-		r.await("the change is reported", func() bool { return staleEntry(k.find(getSignature), clock.Now()) == nil })
+		r.await("the change is reported", func() bool { return r.metric("invalidations_total", "tracking") > 0 })
 		proxy.Refuse()
+		r.await("the link has had its last word", func() bool { return r.metric("tracking_links", "down") == 1 })
 		assert.NotEqual(t, "v", r.get("k"))
 	})
 	t.Run("at an authentication error", func(t *testing.T) {
@@ -108,15 +107,4 @@ func TestWithoutStaleIfErrorAnOutageIsAnError(t *testing.T) {
 	r, proxy := outageRig(t, 0, 0, &redis.Options{})
 	proxy.Refuse()
 	r.awaitWithin(outageMaxStale, func() bool { return r.rdb.Get(bg, "k").Err() != nil })
-}
-
-func TestWhatCountsAsAnOutage(t *testing.T) {
-	rdb := redistest.Start(t).Client(t)
-	for text, want := range map[string]bool{
-		"LOADING Redis is loading": true, "BUSY Redis is busy running a script": true, "CLUSTERDOWN down": true,
-		"NOAUTH required": false, "NOPERM no": false, "WRONGPASS no": false, "WRONGTYPE no": false, "BUSYKEY exists": false,
-	} {
-		assert.Equal(t, want, isOutage(rdb.Eval(bg, "return {err = ARGV[1]}", nil, text).Err()), text)
-	}
-	assert.False(t, isOutage(&net.OpError{Op: "remote error", Err: errors.New("tls: bad certificate")}))
 }

@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"strconv"
@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -87,15 +86,29 @@ func TestOwnWritesAreVisibleAtOnceAndCountedOnce(t *testing.T) {
 			require.NoError(t, write(way, "new"), way)
 			assert.Equal(t, "new", r.get(way), way)
 			if way != "node client" {
-				assert.EqualValues(t, 1, r.hotKey(way).read(0).writes, way)
+				_, writes, _ := r.counted(way)
+				assert.Equal(t, 1, writes, way)
 			}
 		}
 		r.cached("command")
-		node, err := r.primary("command")
-		require.NoError(t, err)
-		require.NoError(t, node.FlushDB(bg).Err())
+		require.NoError(t, r.nodeClient("command").FlushDB(bg).Err())
 		assert.Equal(t, redis.Nil, r.rdb.Get(bg, "command").Err())
 	})
+}
+
+// nodeClient returns the hooked client's own client of the key's primary.
+func (r *rig) nodeClient(key string) (node *redis.Client) {
+	var err error
+	switch rdb := r.rdb.(type) {
+	case *redis.ClusterClient:
+		node, err = rdb.MasterForKey(bg, key)
+	case *redis.Ring:
+		node, err = rdb.GetShardClientForKey(key)
+	case *redis.Client:
+		node = rdb
+	}
+	require.NoError(r.t, err)
+	return node
 }
 
 func TestAnUnknownCommandInvalidatesItsArgumentsAndIsNotCounted(t *testing.T) {
@@ -128,23 +141,21 @@ func TestAFillThatReadTheOldValueLosesToAWrite(t *testing.T) {
 	for writer, serverArgs := range map[string][]string{"own": noTracking, "outside": nil} {
 		r := newRig(t, cacheAll(), serverArgs...)
 		r.setOutside("k", "old")
-		r.cached("k")
-		r.hotKey("k").doubt(noCause)
+		r.cached("barrier")
+		r.heat("k")
 
 		slow := r.wire.holdReply(t, "pttl")
+		r.provoke(slow, func() { r.get("k") })
 		assert.Equal(t, "old", r.get("k"), "a hung fill holds up no read")
-		<-slow.caught
-		fill := r.hotKey("k").find(getSignature).fill.Load()
 		if writer == "own" {
 			require.NoError(t, r.rdb.Set(bg, "k", "new", 0).Err())
 		} else {
-			ticket := r.hotKey("k").coherence.Begin(clock.Now())
+			r.awaitTrackedKeys(2)
 			r.setOutside("k", "new")
-			r.await("the change is reported", func() bool { return !r.hotKey("k").coherence.Honors(ticket, clock.Now()) })
+			r.requireTracked("barrier") // a link reports in order
 		}
 		slow.release()
-		<-fill.done
-		assert.Equal(t, "new", r.get("k"), writer)
+		r.requireUntilCached("k", "new")
 	}
 }
 

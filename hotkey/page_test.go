@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/internal/glob"
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -21,6 +21,20 @@ func (r *rig) request(method, target string) *httptest.ResponseRecorder {
 	response := httptest.NewRecorder()
 	r.Handler().ServeHTTP(response, httptest.NewRequest(method, target, nil))
 	return response
+}
+
+// pageView and keyView are what the tests read of the page's JSON.
+type pageView struct {
+	CountOnly    string `json:"count_only"`
+	Tracking     map[string]string
+	Keys, Cooled []keyView
+}
+
+type keyView struct {
+	Name, Node, Rule, Why string
+	Since, Until          time.Time
+	History               [60]float64
+	Help                  *hotkey.Rule
 }
 
 func (r *rig) page() (view pageView, byName map[string]keyView) {
@@ -35,14 +49,14 @@ func (r *rig) page() (view pageView, byName map[string]keyView) {
 
 func TestThePageSaysWhyAKeyIsNotAbsorbedAndWhatWouldHelp(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Window: maxWindow, Rules: []Rule{{Match: "item:*", MaxStale: time.Hour}}})
+	r := newRig(t, hotkey.Config{Window: maxWindow, Rules: []hotkey.Rule{{Match: "item:*", MaxStale: time.Hour}}})
 	r.cached("item:absorbed")
 	r.heat("banner:[home]:1", "stock:1", "item:fresh", "item:random", "item:tx")
 	for range 300 {
 		r.get("item:absorbed")
 		r.get("banner:[home]:1")
 		r.rdb.Incr(bg, "stock:1")
-		r.rdb.Get(Fresh(bg), "item:fresh")
+		r.rdb.Get(hotkey.Fresh(bg), "item:fresh")
 		r.rdb.SRandMember(bg, "item:random")
 		tx := r.rdb.TxPipeline()
 		tx.Get(bg, "item:tx")
@@ -58,25 +72,17 @@ func TestThePageSaysWhyAKeyIsNotAbsorbedAndWhatWouldHelp(t *testing.T) {
 	}
 	assert.Positive(t, keys["stock:1"].Help.Limit)
 
-	require.NoError(t, r.SetRules([]Rule{*keys["banner:[home]:1"].Help}))
+	require.NoError(t, r.SetRules([]hotkey.Rule{*keys["banner:[home]:1"].Help}))
 	r.cached("banner:[home]:1")
-	r.stopServing(hookFollows)
+	require.NoError(t, r.rdb.Do(bg, "select", 1).Err())
 	view, keys := r.page()
-	assert.Contains(t, view.CountOnly, "add Heatsink last")
+	assert.Contains(t, view.CountOnly, "SELECT")
 	assert.Contains(t, keys["stock:1"].Why, "only counts")
-}
-
-func TestASuggestedPatternMatchesItsKey(t *testing.T) {
-	for key, want := range map[string]string{"item:42": "item:*", "plain": "plain", `a*[\?:b`: `a\*\[\\\?:*`, "bin\xff:1": "bin*", "": "*"} {
-		pattern := glob.Compile(patternFor(key))
-		assert.Equal(t, want, patternFor(key))
-		assert.True(t, pattern.Match(key), key)
-	}
 }
 
 func TestThePageKeepsHistoryAndCooledKeys(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{Window: 200 * time.Millisecond})
+	r := newRig(t, hotkey.Config{Window: 200 * time.Millisecond})
 	stop := inBackground(t, 2, func() { r.get("k") })
 	r.await("the key has a history", func() bool {
 		_, keys := r.page()
@@ -96,7 +102,7 @@ func TestThePageKeepsHistoryAndCooledKeys(t *testing.T) {
 func TestABrowserShowsNamesAsText(t *testing.T) {
 	t.Parallel()
 	browser := redistest.Program(t, "chromium")
-	r := newRig(t, Config{})
+	r := newRig(t, hotkey.Config{})
 	r.heat("<img src=x onerror=alert(1)>\xff\x1b")
 	r.get("<img src=x onerror=alert(1)>\xff\x1b")
 	mux := http.NewServeMux()

@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"errors"
@@ -13,24 +13,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/hotkey/internal/copies"
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 const copyLife = 400 * time.Millisecond
 
-func copiesOnly() Config {
-	return Config{Rules: []Rule{{Match: "*", MaxStale: copyLife, Replicas: 3, SkipLocal: true}}}
+func copiesOnly() hotkey.Config {
+	return hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: copyLife, Replicas: 3, SkipLocal: true}}}
 }
 
-func clusterRig(t *testing.T, primaries int, cfg Config) (*rig, *redistest.Cluster) {
+func clusterRig(t *testing.T, primaries int, cfg hotkey.Config) (*rig, *redistest.Cluster) {
 	t.Helper()
 	c := redistest.StartCluster(t, primaries, 0)
 	return rigOf(t, c.Primaries[0], c.Client, cfg), c
 }
 
-func (r *rig) fromCopies() int64 { return r.stats.requests[fromReplica].Events() }
+func (r *rig) fromCopies() float64 { return r.metric("requests_total", "replica") }
 
 // spread makes key hot, and repeats read until copies answer much of it.
 func (r *rig) spread(key string, read func()) {
@@ -46,7 +46,7 @@ func (r *rig) spread(key string, read func()) {
 }
 
 func copiesOn(t *testing.T, node *redistest.Server) []string {
-	return slices.DeleteFunc(node.Client(t).Keys(bg, "*").Val(), func(key string) bool { return !copies.IsCopy(key) })
+	return slices.DeleteFunc(node.Client(t).Keys(bg, "*").Val(), func(key string) bool { return !strings.Contains(key, copyMarker) })
 }
 
 // busiestShare returns the largest part of all commands for n reads that one node ran.
@@ -150,7 +150,7 @@ func TestCopiesKeepThePromises(t *testing.T) {
 	spread := func() { r.spread("k", func() { r.get("k") }) }
 	spread()
 	r.setOutside("k", "outside")
-	assert.Equal(t, "outside", r.rdb.Get(Fresh(bg), "k").Val())
+	assert.Equal(t, "outside", r.rdb.Get(hotkey.Fresh(bg), "k").Val())
 	require.NoError(t, r.rdb.Watch(bg, func(tx *redis.Tx) error {
 		assert.Equal(t, "outside", tx.Get(bg, "k").Val())
 		return nil
@@ -182,21 +182,26 @@ func TestMemoryAndCopiesShareOneMaxStale(t *testing.T) {
 	t.Parallel()
 	c := redistest.StartCluster(t, 3, 0, noTracking...)
 	filler := rigOf(t, c.Primaries[0], c.Client, copiesOnly())
-	r := rigOf(t, c.Primaries[0], c.Client, Config{Rules: []Rule{{Match: "*", MaxStale: copyLife, Replicas: 3}}})
-	filler.spread("k", func() { filler.get("k") })
-	inBackground(t, 1, func() { filler.get("k") })
+	r := rigOf(t, c.Primaries[0], c.Client, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: copyLife, Replicas: 3}}})
+	filler.heat("k")
 	r.heat("k")
-	k := r.hotKey("k")
-	for round := range 2 {
-		r.await("an entry has come from a copy", func() bool {
-			k.coherence.Doubt()
-			r.get("k")
-			v := k.find(getSignature)
-			e := v.slot.Get(&k.coherence, clock.Now())
-			return e != nil && e.FreshUntil < v.fill.Load().started+copyLife*3/4
+	var version int
+	var written time.Duration
+	for range 2 {
+		r.await("an entry has come from a copy that is behind the key", func() bool {
+			version += 2
+			old := strconv.Itoa(version)
+			r.setOutside("k", old)
+			settled := clock.Now() + copyLife
+			r.await("only copies hold that value", func() bool { return filler.always(old)() && clock.Now() > settled })
+			r.setOutside("k", version+1)
+			written = clock.Now()
+			r.awaitTime(written + copyLife/4)
+			r.always(old)()
+			value, hit := r.lookUp("k")
+			return hit && value == old
 		})
-		r.setOutside("k", round)
-		r.awaitWithin(copyLife, r.always(strconv.Itoa(round)))
+		r.awaitWithin(written+copyLife-clock.Now(), r.always(strconv.Itoa(version+1)))
 	}
 }
 
@@ -262,7 +267,7 @@ func TestAShardThatFailsACopyCostsOnlyAFallback(t *testing.T) {
 func TestALargeValueIsNotCopied(t *testing.T) {
 	t.Parallel()
 	r, c := clusterRig(t, 2, copiesOnly())
-	large := strings.Repeat("v", copies.MaxBytes)
+	large := strings.Repeat("v", maxCopyBytes)
 	r.setOutside("k", large)
 	r.heat("k")
 	other := c.Primaries[1-slices.Index(c.Primaries, c.Owner(t, "k"))]

@@ -1,8 +1,9 @@
-package hotkey
+package hotkey_test
 
 import (
 	"bytes"
 	"context"
+	"math"
 	"net"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/heatsink/heatsink/hotkey/internal/tracking"
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
@@ -33,13 +34,26 @@ func TestMain(m *testing.M) {
 
 var bg = context.Background()
 
+// What the manual states.
+const (
+	maxWindow      = time.Minute
+	maxStaleness   = 30 * 24 * time.Hour
+	maxKeyBytes    = 1 << 10
+	maxCopyBytes   = 256 << 10
+	changeInterval = 50 * time.Millisecond
+	linkName       = "heatsink-tracking"
+	copyMarker     = ":~heatsink1:"
+)
+
 // cacheAll keeps entries for longer than any test takes, so that only the
 // mechanism under test can end one.
-func cacheAll() Config { return Config{Rules: []Rule{{Match: "*", MaxStale: time.Hour}}} }
+func cacheAll() hotkey.Config {
+	return hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxStale: time.Hour}}}
+}
 
-func attach(t *testing.T, rdb redis.UniversalClient, cfg Config) *Hook {
+func attach(t *testing.T, rdb redis.UniversalClient, cfg hotkey.Config) *hotkey.Hook {
 	t.Helper()
-	h, err := New(rdb, cfg)
+	h, err := hotkey.New(rdb, cfg)
 	require.NoError(t, err)
 	rdb.AddHook(redistest.Closing(t, h))
 	return h
@@ -47,24 +61,25 @@ func attach(t *testing.T, rdb redis.UniversalClient, cfg Config) *Hook {
 
 // rig is a hooked client and an outside one, on the same data.
 type rig struct {
-	*Hook
+	*hotkey.Hook
 	t       *testing.T
 	rdb     redis.UniversalClient
 	outside redis.UniversalClient
 	server  *redistest.Server // the first, if there are several
 	wire    *wire
+	warm    sync.Once
 }
 
 // noTracking is the arguments of a server on which only the hook's own
 // bookkeeping can void an entry.
 var noTracking = []string{"--user", "default", "on", "nopass", "~*", "&*", "+@all", "-client"}
 
-func newRig(t *testing.T, cfg Config, serverArgs ...string) *rig {
+func newRig(t *testing.T, cfg hotkey.Config, serverArgs ...string) *rig {
 	t.Helper()
 	return rigOn(t, redistest.Start(t, serverArgs...), &redis.Options{}, cfg)
 }
 
-func rigOn(t *testing.T, server *redistest.Server, opts *redis.Options, cfg Config) *rig {
+func rigOn(t *testing.T, server *redistest.Server, opts *redis.Options, cfg hotkey.Config) *rig {
 	t.Helper()
 	r := &rig{t: t, server: server, wire: &wire{}}
 	r.outside = redistest.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, DB: opts.DB, Protocol: opts.Protocol}))
@@ -77,7 +92,7 @@ func rigOn(t *testing.T, server *redistest.Server, opts *redis.Options, cfg Conf
 	return r
 }
 
-func rigOf[C redis.UniversalClient](t *testing.T, server *redistest.Server, newClient func(testing.TB) C, cfg Config) *rig {
+func rigOf[C redis.UniversalClient](t *testing.T, server *redistest.Server, newClient func(testing.TB) C, cfg hotkey.Config) *rig {
 	t.Helper()
 	r := &rig{t: t, server: server, rdb: newClient(t), outside: newClient(t)}
 	// Nodes that exist before the hook does must be found too.
@@ -97,7 +112,7 @@ func ringOf(servers ...*redistest.Server) func(testing.TB) *redis.Ring {
 }
 
 // onEveryClient runs a test on each kind of client.
-func onEveryClient(t *testing.T, cfg Config, serverArgs []string, test func(t *testing.T, r *rig)) {
+func onEveryClient(t *testing.T, cfg hotkey.Config, serverArgs []string, test func(t *testing.T, r *rig)) {
 	for name, build := range map[string]func(t *testing.T) *rig{
 		"resp3": func(t *testing.T) *rig { return newRig(t, cfg, serverArgs...) },
 		"resp2-db3": func(t *testing.T) *rig {
@@ -123,45 +138,95 @@ func onEveryClient(t *testing.T, cfg Config, serverArgs []string, test func(t *t
 	}
 }
 
-// heat pins keys, and waits until the hook serves.
+// heat pins keys. Its first call also sends one GET through Hook.Get, which has
+// to find the hook's place in the client, so that what follows can be served.
 func (r *rig) heat(keys ...string) {
 	r.t.Helper()
+	r.warm.Do(func() { _, _ = r.Get(hotkey.Fresh(bg), keys[0]) })
 	for _, key := range keys {
 		require.NoError(r.t, r.Pin(key, time.Hour))
 	}
-	r.await("the hook knows its chain", func() bool {
-		r.rdb.PTTL(bg, keys[0])
-		return r.root.Load() != nil
-	})
 }
 
-func (r *rig) hotKey(key string) *hotKey {
-	rec, _ := r.detector.find(key)
-	return rec.ifHot()
+// hotKey returns nil for a key that is not hot.
+func (r *rig) hotKey(key string) *hotkey.Key {
+	for _, k := range r.Hot() {
+		if k.Name == key {
+			return &k
+		}
+	}
+	return nil
 }
 
-// cached makes key hot, and waits until GET is answered from an entry that
-// nothing on its way is about to void.
+// counted turns a hot key's rates back into counts, by the rate of a key that
+// was read once. It needs a long Window.
+func (r *rig) counted(key string) (reads, writes, bytes int) {
+	r.t.Helper()
+	yardstick := "yardstick:" + clock.Now().String()
+	r.heat(yardstick)
+	r.rdb.PTTL(bg, yardstick)
+	rates := map[string]hotkey.Key{}
+	for _, k := range r.Hot() {
+		rates[k.Name] = k
+	}
+	require.Contains(r.t, rates, key)
+	count := func(rate float64) int { return int(math.Round(rate / rates[yardstick].Reads)) }
+	return count(rates[key].Reads), count(rates[key].Writes), count(rates[key].Bytes)
+}
+
+// cached makes key hot, and waits until GET is answered from memory, with no
+// tracking link still connecting.
 func (r *rig) cached(key string) {
 	r.t.Helper()
 	r.heat(key)
 	r.await("the key is cached", func() bool {
-		r.rdb.Get(bg, key)
-		k := r.hotKey(key)
-		node := r.tracker.Node(&k.watch)
-		if node == nil {
-			return false
-		}
-		arming, state := r.tracker.Arm(&k.watch, node)
-		return arming == nil && state != tracking.Connecting && !k.coherence.Changing() && r.holds(key)
+		settled := r.metric("tracking_links") > 0 && r.metric("tracking_links", "connecting") == 0
+		_, hit := r.lookUp(key)
+		return settled && hit
 	})
 }
 
-// holds reports whether a GET would be answered from memory.
-func (r *rig) holds(key string) bool {
-	k := r.hotKey(key)
-	v := k.find(getSignature)
-	return v != nil && v.slot.Get(&k.coherence, clock.Now()) != nil
+// hits returns how many requests memory answered during do.
+func (r *rig) hits(do func()) int {
+	before := r.metric("requests_total", "local")
+	do()
+	return int(r.metric("requests_total", "local") - before)
+}
+
+// lookUp is a GET that also reports whether memory answered.
+func (r *rig) lookUp(key string) (value string, hit bool) {
+	hit = r.hits(func() { value = r.get(key) }) > 0
+	return value, hit
+}
+
+// requireUntilCached requires want of every GET, up to the first that memory
+// answers. By then, a fill that was on its way has had its effect.
+func (r *rig) requireUntilCached(key, want string) {
+	r.t.Helper()
+	r.await("the key is cached", func() bool {
+		value, hit := r.lookUp(key)
+		require.Equal(r.t, want, value)
+		return hit
+	})
+}
+
+// awaitTime waits for a reading of the clock.
+func (r *rig) awaitTime(at time.Duration) {
+	r.t.Helper()
+	r.await("the time has come", func() bool { return clock.Now() > at })
+}
+
+// provoke repeats do until the trap has caught something. It runs apart, since
+// its own command may travel with the one that is caught.
+func (r *rig) provoke(tr *trap, do func()) {
+	r.t.Helper()
+	go func() {
+		for !tr.sprung() && r.t.Context().Err() == nil {
+			do()
+			<-time.After(time.Millisecond)
+		}
+	}()
+	r.await("the command is caught", tr.sprung)
 }
 
 func (r *rig) get(key string) string { return r.rdb.Get(bg, key).Val() }
@@ -189,7 +254,7 @@ func (r *rig) metric(name string, labelValues ...string) float64 {
 }
 
 // metricOf adds up the series that have all the label values.
-func metricOf(t *testing.T, h *Hook, name string, labelValues ...string) (sum float64) {
+func metricOf(t *testing.T, h *hotkey.Hook, name string, labelValues ...string) (sum float64) {
 	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
 	require.NoError(t, registry.Register(h.Collector()))
@@ -257,7 +322,8 @@ type trap struct {
 // holdReply holds the reply to the next such command, after the server has run it.
 func (w *wire) holdReply(t *testing.T, command string) *trap { return w.hold(t, command, true) }
 
-// holdRequest holds the next such command before the server sees it.
+// holdRequest holds the next such command before the server sees it. The
+// commands ahead of it in its pipeline go on.
 func (w *wire) holdRequest(t *testing.T, command string) *trap { return w.hold(t, command, false) }
 
 func (w *wire) hold(t *testing.T, command string, atReply bool) *trap {
@@ -268,6 +334,15 @@ func (w *wire) hold(t *testing.T, command string, atReply bool) *trap {
 	defer w.mu.Unlock()
 	w.traps = append(w.traps, tr)
 	return tr
+}
+
+func (tr *trap) sprung() bool {
+	select {
+	case <-tr.caught:
+		return true
+	default:
+		return false
+	}
 }
 
 func (tr *trap) spring() {
@@ -302,7 +377,14 @@ func (c *wiredConn) Write(p []byte) (int, error) {
 	if sprung != nil && sprung.atReply {
 		c.trap.Store(sprung)
 	} else if sprung != nil {
+		ahead := 0
+		before, _, _ := bytes.Cut(p, sprung.command)
+		if end := bytes.LastIndex(before, []byte("\r\n*")); end >= 0 {
+			ahead, _ = c.Conn.Write(p[:end+2]) // an error comes again below
+		}
 		sprung.spring()
+		n, err := c.Conn.Write(p[ahead:])
+		return ahead + n, err
 	}
 	return c.Conn.Write(p)
 }

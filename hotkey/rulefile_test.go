@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"encoding/json"
@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/heatsink/heatsink/hotkey"
 )
 
 const version1Rules = `{"version": 1, "rules": [
@@ -18,16 +20,16 @@ const version1Rules = `{"version": 1, "rules": [
 ]}`
 
 func TestARuleFileReadsTheSameHoweverItWasSaved(t *testing.T) {
-	want := []Rule{
+	want := []hotkey.Rule{
 		{Match: "größe:*", Threshold: 50, MaxStale: 500 * time.Millisecond, StaleIfError: time.Minute, Replicas: 3, SkipLocal: true, Limit: 9.5, ShowKeys: true},
 		{Regexp: regexp.MustCompile(`^a\d+$`), Ignore: true},
 	}
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(version1Rules)
 	require.NoError(t, err)
-	written, err := json.Marshal(map[string][]Rule{"rules": want})
+	written, err := json.Marshal(map[string][]hotkey.Rule{"rules": want})
 	require.NoError(t, err)
 	for _, text := range []string{version1Rules, "\ufeff" + strings.ReplaceAll(version1Rules, "\n", "\r\n"), utf16, string(written)} {
-		rules, err := ReadRules(strings.NewReader(text))
+		rules, err := hotkey.ReadRules(strings.NewReader(text))
 		require.NoError(t, err)
 		assert.Equal(t, want, rules)
 	}
@@ -49,7 +51,7 @@ func TestABadRuleFileNamesTheCause(t *testing.T) {
 		"{\"rules\": [{\"match\": \"\xf6\"}]}": "neither UTF-8",
 		strings.Repeat(" ", 5<<20):             "over 4 MiB",
 	} {
-		_, err := ReadRules(strings.NewReader(text))
+		_, err := hotkey.ReadRules(strings.NewReader(text))
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -57,13 +59,13 @@ func TestABadRuleFileNamesTheCause(t *testing.T) {
 func FuzzReadRules(f *testing.F) {
 	f.Add(version1Rules)
 	f.Fuzz(func(t *testing.T, text string) {
-		rules, err := ReadRules(strings.NewReader(text))
+		rules, err := hotkey.ReadRules(strings.NewReader(text))
 		if err != nil {
 			return
 		}
-		written, err := json.Marshal(map[string][]Rule{"rules": rules})
+		written, err := json.Marshal(map[string][]hotkey.Rule{"rules": rules})
 		require.NoError(t, err)
-		again, err := ReadRules(strings.NewReader(string(written)))
+		again, err := hotkey.ReadRules(strings.NewReader(string(written)))
 		require.NoError(t, err)
 		require.Equal(t, rules, again)
 	})

@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/hotkey/internal/sharedread"
+	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
@@ -25,7 +25,7 @@ func (r *rig) getAsync(ctx context.Context) <-chan *redis.StringCmd {
 
 // jam leaves all leading fetches of "k" hanging, with the reply of now.
 func (r *rig) jam() {
-	for range sharedread.MaxInFlight {
+	for range 2 {
 		hung := r.wire.holdReply(r.t, "get")
 		r.getAsync(bg)
 		<-hung.caught
@@ -34,7 +34,7 @@ func (r *rig) jam() {
 
 func TestAReadNeverTakesAFetchThatWasAlreadySent(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{})
+	r := newRig(t, hotkey.Config{})
 	r.setOutside("k", "old")
 	r.heat("k")
 	r.jam()
@@ -54,7 +54,7 @@ func TestAReadNeverTakesAFetchThatWasAlreadySent(t *testing.T) {
 
 func TestABatchOnAHungConnectionIsFetchedAgain(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{})
+	r := newRig(t, hotkey.Config{})
 	r.setOutside("k", "v")
 	r.heat("k")
 	r.jam()
@@ -64,7 +64,7 @@ func TestABatchOnAHungConnectionIsFetchedAgain(t *testing.T) {
 
 func TestCancellationAffectsOnlyItsCaller(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{})
+	r := newRig(t, hotkey.Config{})
 	r.setOutside("k", "v")
 	r.heat("k")
 	r.jam()
@@ -88,7 +88,7 @@ func TestThePoolRecoversFromASilentNetworkAsItsCallersDo(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	proxy := redistest.StartProxy(t, server)
-	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr, ReadTimeout: -1, ContextTimeoutEnabled: true}, Config{})
+	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr, ReadTimeout: -1, ContextTimeoutEnabled: true}, hotkey.Config{})
 	r.heat("k")
 	proxy.Silence()
 	inParallel(12, func(int) {
@@ -104,7 +104,7 @@ func TestThePoolRecoversFromASilentNetworkAsItsCallersDo(t *testing.T) {
 
 func TestAnErrorIsNotShared(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{})
+	r := newRig(t, hotkey.Config{})
 	r.heat("k")
 	r.jam()
 	require.NoError(t, r.outside.LPush(bg, "k", "wrong type").Err())
@@ -121,7 +121,7 @@ func TestSharedReadsAreLinearizableUnderOutsideWriters(t *testing.T) {
 	server := redistest.Start(t)
 	proxy := redistest.StartProxy(t, server)
 	proxy.Delay(500 * time.Microsecond) // leaves time for a write while a reply is on its way
-	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr}, Config{})
+	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr}, hotkey.Config{})
 	register := porcupine.Model{
 		Init: func() any { return "" },
 		Step: func(state, written, read any) (bool, any) {
@@ -160,7 +160,7 @@ func TestSharedReadsAreLinearizableUnderOutsideWriters(t *testing.T) {
 
 func TestTheZeroConfigWritesNothingAndOpensNoLink(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{})
+	r := newRig(t, hotkey.Config{})
 	r.await("the key is hot and shared", func() bool {
 		inParallel(16, func(int) { r.get("k") })
 		return r.metric("requests_total", "shared") > 0
@@ -198,7 +198,7 @@ func TestCountersLoseNoUpdate(t *testing.T) {
 		for done := 0; done < increments; {
 			rdb.Get(bg, "locked")
 			if rdb.SetNX(bg, "lock", 1, 0).Val() {
-				n, _ := rdb.Get(Fresh(bg), "locked").Int()
+				n, _ := rdb.Get(hotkey.Fresh(bg), "locked").Int()
 				rdb.Set(bg, "locked", n+1, 0)
 				rdb.Del(bg, "lock")
 				done++

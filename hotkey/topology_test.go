@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"log/slog"
@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -18,7 +17,7 @@ func (r *rig) awaitLinkOn(server *redistest.Server) {
 	r.t.Helper()
 	admin := server.Client(r.t)
 	r.await("the key and its link are on the new node", func() bool {
-		return r.Hot()[0].Node == server.Addr && strings.Contains(admin.ClientList(bg).Val(), tracking.ClientName)
+		return r.Hot()[0].Node == server.Addr && strings.Contains(admin.ClientList(bg).Val(), linkName)
 	})
 }
 
@@ -95,9 +94,11 @@ func TestALinkThatDropsAllBytesIsNoticed(t *testing.T) {
 	server := redistest.Start(t)
 	proxy := redistest.StartProxy(t, server)
 	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr}, cacheAll())
-	r.cached("k")
+	r.watched("k")
 	proxy.Silence()
-	r.await("the entry is void", func() bool { return !r.holds("k") && r.metric("tracking_links", "down") == 1 })
+	r.await("the link is down", func() bool { return r.metric("tracking_links", "down") == 1 })
+	proxy.Refuse()
+	require.NotErrorIs(t, r.rdb.Get(bg, "k").Err(), redis.Nil, "the entry is void")
 	proxy.Reset()
 	r.requireTracked("k")
 }
@@ -110,12 +111,11 @@ func TestAClientThatReadsFromReplicasFillsFromThePrimary(t *testing.T) {
 		return redistest.Closing(tb, redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs(), ReadOnly: true}))
 	}, cacheAll())
 	r.requireTracked("k")
-	r.heat("k")
 	primaryGets, err := redistest.Calls(bg, c.Primaries[0].Client(t), "get")
 	require.NoError(t, err)
 	assert.InDelta(t, r.metric("local_fills_total"), primaryGets, 2)
 	assert.Positive(t, primaryGets)
-	assert.NotContains(t, c.Replicas[0].Client(t).ClientList(bg).Val(), tracking.ClientName)
+	assert.NotContains(t, c.Replicas[0].Client(t).ClientList(bg).Val(), linkName)
 }
 
 func TestAClientThatReachesNoPrimaryDoesNotCache(t *testing.T) {
@@ -130,8 +130,10 @@ func TestAClientThatReachesNoPrimaryDoesNotCache(t *testing.T) {
 		return redistest.Closing(tb, redis.NewFailoverClient(opts))
 	}, cfg)
 	r.heat("k")
-	r.get("k")
-	log.await(t, "MaxStale needs a primary")
+	r.await("the log says why", func() bool {
+		r.get("k")
+		return strings.Contains(log.String(), "MaxStale needs a primary")
+	})
 	require.ErrorContains(t, r.SetRules(cfg.Rules), "MaxStale needs a primary")
 	gets := r.calls("get")
 	for range 50 {

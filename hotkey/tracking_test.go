@@ -1,4 +1,4 @@
-package hotkey
+package hotkey_test
 
 import (
 	"context"
@@ -25,12 +25,30 @@ func (r *rig) requireTracked(key string) {
 	for range 2 {
 		r.await("tracking is up", func() bool {
 			r.cached(key)
-			return r.tracker.States()[r.tracker.Node(&r.hotKey(key).watch)] == "up"
+			view, _ := r.page()
+			_, hit := r.lookUp(key)
+			return view.Tracking[r.hotKey(key).Node] == "up" && hit
 		})
 		want := clock.Now().String()
 		r.await("the write is taken", func() bool { return r.outside.Set(bg, key, want, 0).Err() == nil })
 		r.await("the write is visible", func() bool { return r.get(key) == want })
 	}
+}
+
+// watched is cached, and waits until the one server's answer to the wish to
+// track the key has arrived. A link is answered in order.
+func (r *rig) watched(key string) {
+	r.t.Helper()
+	r.cached(key)
+	r.requireTracked("barrier")
+	r.cached(key)
+}
+
+func (r *rig) awaitTrackedKeys(n int) {
+	r.t.Helper()
+	r.await("the server tracks the keys", func() bool {
+		return r.outside.(*redis.Client).InfoMap(bg, "stats").Item("Stats", "tracking_total_keys") == strconv.Itoa(n)
+	})
 }
 
 func TestTrackingDropsChangedEntries(t *testing.T) {
@@ -76,11 +94,11 @@ func TestAWriteWhileTheLinkIsDownIsNotMissed(t *testing.T) {
 	redistest.NeedsTracking(t)
 	t.Parallel()
 	r := newRig(t, cacheAll())
-	r.cached("k")
+	r.watched("k")
 	reconnect := r.wire.holdRequest(t, "TRACKING")
 	require.NoError(t, r.outside.ClientKillByFilter(bg, "type", "normal", "skipme", "yes").Err())
 	<-reconnect.caught
-	assert.False(t, r.holds("k"), "entries of a broken link")
+	assert.Zero(t, r.hits(func() { r.get("k") }), "entries of a broken link")
 	r.cached("k")
 	r.setOutside("k", "unreported")
 	reconnect.release()

@@ -25,7 +25,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/heatsink/heatsink/hotkey"
-	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
@@ -114,12 +113,13 @@ func soak(t *testing.T, d *deployment, replicas int) {
 	redistest.Await(t, "the hook has left nothing behind", func() bool {
 		stacks := make([]byte, 1<<22)
 		stacks = stacks[:runtime.Stack(stacks, true)]
-		for _, name := range []string{"heatsink/hotkey.", "heatsink/hotkey/internal/tracking", "heatsink/internal/fleet", "ristretto"} {
-			if strings.Contains(string(stacks), name) {
+		others := strings.ReplaceAll(string(stacks), "heatsink/hotkey/internal/soak", "")
+		for _, name := range []string{"heatsink/hotkey.", "heatsink/hotkey/internal/", "heatsink/localcache", "ristretto"} {
+			if strings.Contains(others, name) {
 				return false
 			}
 		}
-		return !strings.Contains(r.clientLists(), tracking.ClientName)
+		return !strings.Contains(r.clientLists(), "heatsink-tracking")
 	})
 }
 
