@@ -21,9 +21,9 @@ func doAll(t *testing.T, n node, commands string) {
 }
 
 // tryBackup removes a key with a backup, whatever its size, and returns the verdict.
-func tryBackup(t *testing.T, addr, key string, opts RunOptions) string {
+func tryBackup(t *testing.T, addr, key string) string {
 	t.Helper()
-	opts.Backup = tempPath(t)
+	opts := RunOptions{Backup: tempPath(t)}
 	return ran(t, planned(t, at(addr), UnlinkOptions{Names: []string{key}, Thresholds: Thresholds{MinSize: 1}, ConsumerGroups: true}), opts)[key]
 }
 
@@ -71,7 +71,7 @@ func TestALastIDBelowADeletedOne(t *testing.T) {
 		return
 	}
 	assert.Equal(t, []any{"restored", "1-2"}, []any{got, info["last-generated-id"]})
-	assert.Contains(t, tryBackup(t, n.Addr, "live", RunOptions{}), "left: it cannot be copied whole: XSETID")
+	assert.Contains(t, tryBackup(t, n.Addr, "live"), "left: it cannot be copied whole: XSETID")
 	assert.True(t, n.has(t, "live"))
 }
 
@@ -106,7 +106,7 @@ func TestOddStreamsComeBackOrStay(t *testing.T) {
 			if c.stays == "" {
 				assert.Equal(t, "restored", restored(t, at(n.Addr), backedUp(t, n, "s"), RestoreOptions{})["s"])
 			} else {
-				assert.Regexp(t, "^left: it cannot be copied whole: .*"+c.stays, tryBackup(t, n.Addr, "s", RunOptions{}))
+				assert.Regexp(t, "^left: it cannot be copied whole: .*"+c.stays, tryBackup(t, n.Addr, "s"))
 			}
 			assert.Equal(t, before, state())
 		})
@@ -139,7 +139,7 @@ func TestWhatANewerServerAddsKeepsTheKey(t *testing.T) {
 	doAll(t, n, "XADD s 1-1 a 1; XGROUP CREATE s g 0; XGROUP CREATECONSUMER s g c; SADD set 1 2")
 	for known, key := range map[string]string{"radix-tree-keys": "s", "last-delivered-id": "s", "seen-time": "s", "intset": "set"} {
 		newer := redistest.StartRewriter(t, func() string { return n.Addr }, strings.NewReplacer(known, strings.ToUpper(known)).Replace)
-		assert.Regexp(t, "^left: it cannot be copied whole: .*"+strings.ToUpper(known), tryBackup(t, newer, key, RunOptions{}))
+		assert.Regexp(t, "^left: it cannot be copied whole: .*"+strings.ToUpper(known), tryBackup(t, newer, key))
 		assert.True(t, n.has(t, key))
 	}
 }
@@ -155,7 +155,7 @@ func TestAFieldThatExpiresDuringItsBackupIsNotSavedForever(t *testing.T) {
 	expiry := time.Now().Add(502 * time.Millisecond)
 	// Any look at the field might delete it, which WATCH would see.
 	addr := redistest.StartTripwire(t, n.Server, "\r\nHPEXPIRETIME\r\n", 1, func() bool { time.Sleep(time.Until(expiry)); return true })
-	assert.Equal(t, "left: it changed meanwhile", tryBackup(t, addr, "h", RunOptions{}))
+	assert.Equal(t, "left: it changed meanwhile", tryBackup(t, addr, "h"))
 }
 
 func TestRestoreGoesOnPastADamagedKey(t *testing.T) {
