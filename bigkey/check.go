@@ -47,8 +47,7 @@ type check struct {
 	conn *deployment.Conn
 	key  *Key
 
-	idle   time.Duration // what was seen, while nothing but a use can lower it
-	groups []wire.Reply  // a stream's
+	idle time.Duration // what was seen, while nothing but a use can lower it
 }
 
 // typeAndUse does the checks that do not touch the key.
@@ -107,6 +106,5 @@ func (c *check) sizeAndGroups(ctx context.Context) error {
 	if len(groups.Items) > 0 && !c.ConsumerGroups {
 		return errGroups
 	}
-	c.groups = groups.Items
 	return err
 }

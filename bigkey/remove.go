@@ -3,7 +3,7 @@ package bigkey
 import (
 	"cmp"
 	"context"
-	_ "embed" // for removeScript
+	_ "embed" // for removeSteps
 	"errors"
 	"fmt"
 	"regexp"
@@ -11,13 +11,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/chunk"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/measure"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 
 //go:embed remove.lua
-var removeScript string
+var removeSteps string
+
+var removeScript = chunk.DigestFunction + removeSteps
 
 // fullServerTries is how often to look for a moment without writes on a server over maxmemory.
 const fullServerTries = 200
@@ -40,8 +43,8 @@ type removal struct {
 	announce func() error
 	// trash is the name to move the key to; empty to UNLINK it.
 	trash string
-	// savedGroups is the groups that the backup holds, as removeScript writes them.
-	savedGroups string
+	// digest is that of the stream that the backup holds.
+	digest string
 }
 
 // run prefers a script, which can also remove a key that is written to all the
@@ -97,7 +100,7 @@ func (r *removal) underWatch(ctx context.Context, commit func() error) error {
 		return err
 	}
 	if r.save != nil {
-		if err := r.noteGroups(ctx); err != nil {
+		if err := r.noteDigest(ctx); err != nil {
 			return err
 		}
 		if err := r.save(ctx); err != nil {
@@ -110,25 +113,16 @@ func (r *removal) underWatch(ctx context.Context, commit func() error) error {
 	return commit()
 }
 
-func (r *removal) noteGroups(ctx context.Context) error {
-	var text strings.Builder
-	for _, g := range r.groups {
-		consumers, err := r.conn.Paced(ctx, "XINFO", "CONSUMERS", r.key.Name, g.At(1).Text)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(&text, "%s %s\n", g.At(1).Text, g.At(7).Text)
-		for _, consumer := range consumers.Items {
-			fmt.Fprintf(&text, " %s %d\n", consumer.At(1).Text, consumer.At(3).Int)
-		}
+func (r *removal) noteDigest(ctx context.Context) (err error) {
+	if r.key.Type == "stream" {
+		r.digest, err = chunk.StreamDigest(ctx, r.conn, r.key.Name)
 	}
-	r.savedGroups = text.String()
-	return nil
+	return err
 }
 
-// commit needs scripts only for what WATCH does not see: reads, and a stream's groups.
+// commit needs scripts only for what WATCH does not see: reads, and much of a stream.
 func (r *removal) commit() error {
-	if r.idle > 0 || r.guardsGroups() {
+	if r.idle > 0 || r.digest != "" || r.forbidsGroups() {
 		return r.verdict(r.conn.Transact(r.script()...))
 	}
 	if r.trash == "" {
@@ -137,10 +131,7 @@ func (r *removal) commit() error {
 	return r.verdict(r.conn.Transact("RENAMENX", r.key.Name, r.trash))
 }
 
-// guardsGroups reports whether a stream's groups must be as they were seen.
-func (r *removal) guardsGroups() bool {
-	return r.key.Type == "stream" && (r.save != nil || !r.ConsumerGroups)
-}
+func (r *removal) forbidsGroups() bool { return r.key.Type == "stream" && !r.ConsumerGroups }
 
 // commitOnFullServer does without EXEC. It reads the server's count of writes,
 // sees that the WATCH still holds, and has the script insist on the same count.
@@ -174,8 +165,11 @@ func (r *removal) script(conditions ...string) []string {
 	if r.idle > 0 {
 		args = append(args, "idle", strconv.FormatInt(int64(r.idle/time.Second), 10))
 	}
-	if r.guardsGroups() {
-		args = append(args, "groups", r.savedGroups)
+	if r.forbidsGroups() {
+		args = append(args, "groups", "none")
+	}
+	if r.digest != "" {
+		args = append(args, "digest", r.digest)
 	}
 	return append(args, conditions...)
 }
@@ -204,10 +198,9 @@ func (r *removal) verdict(reply wire.Reply, err error) error {
 	case "writes":
 		return errOtherWrite
 	case "groups":
-		if r.ConsumerGroups {
-			return deployment.ErrChanged
-		}
 		return errGroups
+	case "digest":
+		return deployment.ErrChanged
 	}
 	return errGone
 }

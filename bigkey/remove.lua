@@ -33,16 +33,8 @@ if want.elements then
   end
 end
 
-if want.groups then
-  local groups = {}
-  for _, g in ipairs(redis.call('XINFO', 'GROUPS', key)) do
-    table.insert(groups, g[2] .. ' ' .. g[8] .. '\n')
-    for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', key, g[2])) do
-      table.insert(groups, ' ' .. consumer[2] .. ' ' .. consumer[4] .. '\n')
-    end
-  end
-  if table.concat(groups) ~= want.groups then return 'groups' end
-end
+if want.groups and #redis.call('XINFO', 'GROUPS', key) > 0 then return 'groups' end
+if want.digest and streamDigest(key) ~= want.digest then return 'digest' end
 
 if not KEYS[2] then
   redis.call('UNLINK', key)

@@ -22,6 +22,7 @@ const (
 
 // Read passes a key's chunks to emit. They make up one state of the key only if
 // the caller has had it under WATCH since before Describe, and that held.
+// WATCH misses much of a stream, whose [StreamDigest] must be unchanged too.
 func Read(ctx context.Context, c *deployment.Conn, key string, h Header, emit func(Chunk) error) error {
 	r := &reader{pager: newPager(ctx, c, key), header: h, emit: emit}
 	err := r.knownEncoding()
