@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/bulk"
 	"github.com/heatsink/heatsink/internal/lease"
 )
 
@@ -61,7 +61,7 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string) (map[string]V, er
 	var missing, due []string
 	var firstErr error
 	// A pipeline at a time, so that a breaker that one opens spares the next.
-	for chunk := range slices.Chunk(distinct(keys), batch.Size) {
+	for chunk := range slices.Chunk(distinct(keys), bulk.Size) {
 		moreMissing, moreDue, err := c.readMany(ctx, chunk, values)
 		missing, due, firstErr = append(missing, moreMissing...), append(due, moreDue...), cmp.Or(firstErr, err)
 	}
@@ -81,7 +81,7 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string) (map[string]V, er
 // readMany puts the hits into values.
 func (c *Cache[V]) readMany(ctx context.Context, keys []string, values map[string]V) (missing, due []string, firstErr error) {
 	missing, keys = partition(keys, func(key string) bool { return c.bypasses(key) })
-	cmds := batch.Send(ctx, c.rdb, len(keys), func(to redis.Cmdable, i int) *redis.StringCmd { return to.Get(ctx, keys[i]) })
+	cmds := bulk.Send(ctx, c.rdb, len(keys), func(to redis.Cmdable, i int) *redis.StringCmd { return to.Get(ctx, keys[i]) })
 	for i, key := range keys {
 		if err := cmds[i].Err(); err != nil {
 			if err := c.readFailed(ctx, key, err); err != nil {

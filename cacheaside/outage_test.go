@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/heatsink/heatsink/hotkey"
-	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/bulk"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -305,7 +305,7 @@ func TestALargeBatchMeetsAnOutageOnce(t *testing.T) {
 		require.ErrorIs(t, c.Invalidate(t.Context(), keys...), ErrNotInvalidated)
 		require.EqualValues(t, 1, pipelines.Load())
 		require.ErrorIs(t, c.Close(), ErrNotInvalidated)
-		require.LessOrEqual(t, pipelines.Load(), int64(1+retryBatch/batch.Size), "one round of retries")
+		require.LessOrEqual(t, pipelines.Load(), int64(1+retryBatch/bulk.Size), "one round of retries")
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/bulk"
 )
 
 // Invalidate is for after a commit that inserted, changed or deleted the keys'
@@ -94,7 +94,7 @@ func (c *Cache[V]) invalidate(ctx context.Context, keys ...string) error {
 func (c *Cache[V]) erase(ctx context.Context, keys []string) (undone []string, err error) {
 	var verdicts []<-chan struct{}
 	// A pipeline at a time, so that a breaker that one opens spares the next.
-	for chunk := range slices.Chunk(keys, batch.Size) {
+	for chunk := range slices.Chunk(keys, bulk.Size) {
 		for ; len(verdicts) > 0; verdicts = verdicts[1:] {
 			await(ctx, verdicts[0])
 		}
@@ -103,7 +103,7 @@ func (c *Cache[V]) erase(ctx context.Context, keys []string) (undone []string, e
 		if len(left) > 0 {
 			err = cmp.Or(err, errRedisDown)
 		}
-		for i, cmd := range batch.Send(ctx, c.rdb, len(reachable), func(to redis.Cmdable, i int) *redis.IntCmd { return to.Del(ctx, reachable[i]) }) {
+		for i, cmd := range bulk.Send(ctx, c.rdb, len(reachable), func(to redis.Cmdable, i int) *redis.IntCmd { return to.Del(ctx, reachable[i]) }) {
 			if cmd.Err() != nil {
 				if verdict := c.failed(reachable[i], cmd.Err()); verdict != nil {
 					verdicts = append(verdicts, verdict)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/copies"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
-	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/bulk"
 	"github.com/heatsink/heatsink/internal/clock"
 )
 
@@ -50,7 +50,7 @@ func (h *Hook) sendPipeline(node *redis.Client, cmds ...redis.Cmder) {
 		}
 		return h.firstPipeline.Load().next(ctx, cmds)
 	})
-	batch.Blame(cmds, err)
+	bulk.SpreadError(cmds, err)
 }
 
 // readCopy returns nil unless a copy on another shard answers. v may be nil.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
-	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/bulk"
 )
 
 // pipelineChain is the hook's place in one client's chain for pipelines or for
@@ -66,7 +66,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 		p.cmd.SetErr(p.merge(p.rest.Err()))
 	}
 	// Exec returns a failure of the pipeline as such, or else the first error.
-	if first := batch.FirstError(cmds); first != nil && (err == nil || isReplyError(err)) {
+	if first := bulk.FirstError(cmds); first != nil && (err == nil || isReplyError(err)) {
 		return first
 	}
 	return err

@@ -16,7 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/bulk"
 )
 
 const (
@@ -124,7 +124,7 @@ func (f *Filter) Rejects(ctx context.Context, ids []string) ([]bool, error) {
 // Add adds ids to the filter, complete or not. If there is none it does nothing:
 // a later Build finds them at their source.
 func (f *Filter) Add(ctx context.Context, ids []string) error {
-	return batch.FirstError(f.run(ctx, addScript, ids))
+	return bulk.FirstError(f.run(ctx, addScript, ids))
 }
 
 // Build adds ids and marks the filter complete. It keeps a bitmap of the right
@@ -167,7 +167,7 @@ func expect(bitmap string, cmds ...*redis.Cmd) error {
 // run passes two hashes for each id, of 48 bits so that Lua's numbers hold them.
 func (f *Filter) run(ctx context.Context, script *redis.Script, ids []string) []*redis.Cmd {
 	chunks := slices.Collect(slices.Chunk(ids, idsPerScript))
-	return batch.Run(ctx, f.rdb, script, slices.Repeat([]string{f.key}, len(chunks)), func(i int) []any {
+	return bulk.Run(ctx, f.rdb, script, slices.Repeat([]string{f.key}, len(chunks)), func(i int) []any {
 		args := make([]any, 0, 2*len(chunks[i]))
 		for _, id := range chunks[i] {
 			sum := sha256.Sum256([]byte(id))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/batch"
+	"github.com/heatsink/heatsink/internal/bulk"
 	"github.com/heatsink/heatsink/internal/clock"
 )
 
@@ -60,7 +60,7 @@ type cursor struct {
 // end by themselves.
 func (m *Member) Run(ctx context.Context, send redis.ProcessHook) {
 	x := &exchange{Member: m, ctx: ctx, send: send}
-	x.scripts = batch.Scripter(func(ctx context.Context, cmd *redis.Cmd) { cmd.SetErr(send(ctx, cmd)) })
+	x.scripts = bulk.Scripter(func(ctx context.Context, cmd *redis.Cmd) { cmd.SetErr(send(ctx, cmd)) })
 	for i := range partitionTags {
 		x.partitions = append(x.partitions, &target{keys: []string{keyName(m.cfg.Name, i, "levels"), keyName(m.cfg.Name, i, "announced")}})
 		if i%(len(partitionTags)/listCount) == 0 {

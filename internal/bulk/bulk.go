@@ -1,5 +1,5 @@
-// Package batch sends one command for each of many keys, wherever they live.
-package batch
+// Package bulk sends one command for each of many keys, wherever they live.
+package bulk
 
 import (
 	"context"
@@ -22,7 +22,7 @@ func Send[C redis.Cmder](ctx context.Context, rdb redis.UniversalClient, n int, 
 			cmds = append(cmds, build(pipe, i))
 		}
 		_, err := pipe.Exec(ctx)
-		Blame(cmds[start:], err)
+		SpreadError(cmds[start:], err)
 	}
 	return cmds
 }
@@ -37,9 +37,9 @@ func FirstError[C redis.Cmder](cmds []C) error {
 	return nil
 }
 
-// Blame gives a pipeline's error to all its commands if none has one, as when a
+// SpreadError gives a pipeline's error to all its commands if none has one, as when a
 // hook has refused it.
-func Blame[C redis.Cmder](cmds []C, err error) {
+func SpreadError[C redis.Cmder](cmds []C, err error) {
 	if err != nil && FirstError(cmds) == nil {
 		for _, cmd := range cmds {
 			cmd.SetErr(err)
