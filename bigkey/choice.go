@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/glob"
 	"github.com/heatsink/heatsink/internal/keyname"
-	"github.com/heatsink/heatsink/internal/measure"
 )
 
 // Thresholds say which keys are big: those that reach either.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/internal/backup"
+	"github.com/heatsink/heatsink/bigkey/internal/backup"
 )
 
 // withFileLimit runs f while no file may grow past size. That holds for the

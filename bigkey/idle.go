@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/deployment"
-	"github.com/heatsink/heatsink/internal/measure"
 )
 
 // forever is longer than any idle time, and far from overflowing when added to one.

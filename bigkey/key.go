@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/keyname"
-	"github.com/heatsink/heatsink/internal/measure"
 )
 
 // Accuracy says how far a size can be trusted.

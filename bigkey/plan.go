@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/chunk"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/wire"

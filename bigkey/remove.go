@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/deployment"
-	"github.com/heatsink/heatsink/internal/measure"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 

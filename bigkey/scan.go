@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/deployment"
-	"github.com/heatsink/heatsink/internal/measure"
 )
 
 // scanCommands are what a scan sends to a node, beside those of any connection.

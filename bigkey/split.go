@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/chunk"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/keyname"
 )

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/deployment"
-	"github.com/heatsink/heatsink/internal/measure"
 	"github.com/heatsink/heatsink/internal/pace"
 	"github.com/heatsink/heatsink/internal/wire"
 )

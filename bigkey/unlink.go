@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heatsink/heatsink/internal/backup"
-	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/backup"
+	"github.com/heatsink/heatsink/bigkey/internal/chunk"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/keyname"

@@ -11,10 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
-	"github.com/heatsink/heatsink/internal/bloom"
-	"github.com/heatsink/heatsink/internal/breaker"
-	"github.com/heatsink/heatsink/internal/lease"
-	"github.com/heatsink/heatsink/internal/memo"
+	"github.com/heatsink/heatsink/cacheaside/internal/bloom"
+	"github.com/heatsink/heatsink/cacheaside/internal/breaker"
+	"github.com/heatsink/heatsink/cacheaside/internal/lease"
+	"github.com/heatsink/heatsink/cacheaside/internal/memo"
 )
 
 var (

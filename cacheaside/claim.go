@@ -8,8 +8,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/cacheaside/internal/lease"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/lease"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/heatsink/heatsink/internal/lease"
+	"github.com/heatsink/heatsink/cacheaside/internal/lease"
 )
 
 // Codec turns values into bytes and back, for many goroutines at once. Callers

@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/heatsink/heatsink/internal/bloom"
+	"github.com/heatsink/heatsink/cacheaside/internal/bloom"
 	"github.com/heatsink/heatsink/internal/check"
 	"github.com/heatsink/heatsink/internal/clock"
 )

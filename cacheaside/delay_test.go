@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/internal/lease"
+	"github.com/heatsink/heatsink/cacheaside/internal/lease"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/heatsink/heatsink/internal/breaker"
+	"github.com/heatsink/heatsink/cacheaside/internal/breaker"
 )
 
 // BuildFilter adds keys, which must be all that exist, to the Filter and puts it

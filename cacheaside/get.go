@@ -10,8 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/cacheaside/internal/lease"
 	"github.com/heatsink/heatsink/internal/bulk"
-	"github.com/heatsink/heatsink/internal/lease"
 )
 
 const maxBatch = 100_000

@@ -14,9 +14,9 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/cacheaside/internal/lease"
 	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/lease"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/internal/lease"
+	"github.com/heatsink/heatsink/cacheaside/internal/lease"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/heatsink/heatsink/internal/breaker"
+	"github.com/heatsink/heatsink/cacheaside/internal/breaker"
 	"github.com/heatsink/heatsink/internal/clock"
 )
 

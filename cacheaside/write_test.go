@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/cacheaside/internal/lease"
 	"github.com/heatsink/heatsink/hotkey"
-	"github.com/heatsink/heatsink/internal/lease"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 

@@ -7,7 +7,7 @@ import (
 	"io"
 	"math"
 
-	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/chunk"
 )
 
 const (

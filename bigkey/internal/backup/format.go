@@ -13,7 +13,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/chunk"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/keyname"
-	"github.com/heatsink/heatsink/internal/measure"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/chunk"
 )
 
 // ErrWrite marks a failure of the file, after which no key can be saved.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/deployment"
-	"github.com/heatsink/heatsink/internal/measure"
 	"github.com/heatsink/heatsink/internal/pace"
 	"github.com/heatsink/heatsink/internal/wire"
 )

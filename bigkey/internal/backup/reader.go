@@ -8,7 +8,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/heatsink/heatsink/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/chunk"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
