@@ -101,7 +101,7 @@ func TestBadFilesAreNamedAndCostLittle(t *testing.T) {
 
 // The checksums would stop nearly every mutation, so a frame is also made from parts.
 func FuzzReader(f *testing.F) {
-	fixture, err := os.ReadFile("../../bigkey/testdata/backup-v1")
+	fixture, err := os.ReadFile("../../testdata/backup-v1")
 	require.NoError(f, err)
 	f.Add(string(fixture), "stream", byte(chunk.Elements), "\x031-1\x012\x01a\x01b")
 	f.Add(firstLine, "hash", byte(chunk.FieldExpiry), "\x01f\x015")
