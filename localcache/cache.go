@@ -2,26 +2,28 @@
 // invalidation that wins every race with a fill.
 //
 // A fill takes a [Ticket] from the [Key], fetches, and puts the result into a
-// [Slot]. Ristretto decides which slots may hold something. The caller passes
-// the time in, as a positive duration since any fixed moment.
+// [Slot]. When room is short, the slots most in demand keep theirs. For
+// deadlines, the caller passes the time in, as a positive duration since any
+// fixed moment.
 package localcache
 
 import (
-	"fmt"
-	"math/bits"
+	"container/heap"
+	"errors"
 	"sync"
-	"sync/atomic"
-
-	"github.com/dgraph-io/ristretto/v2"
+	"time"
 )
 
 // Cache is the budget that slots share. It is safe for concurrent use.
 type Cache[V any] struct {
-	lastID                    atomic.Uint64
-	bytes, entries, evictions atomic.Int64
+	maxBytes int64
+	started  time.Time
 
-	mu     sync.RWMutex // ristretto's Close must not overlap its other methods
-	policy *ristretto.Cache[uint64, *room[V]]
+	mu               sync.Mutex
+	filled           byDemand[V]
+	bytes, evictions int64
+	puts             uint64
+	closed           bool
 }
 
 // Stats describes a Cache.
@@ -31,114 +33,115 @@ type Stats struct {
 	Evictions int64
 }
 
-// New returns a cache of at most maxBytes that is tuned for about that many slots.
+// New returns a cache of at most maxBytes. It expects about that many slots, and
+// works with any number.
 func New[V any](maxBytes int64, slots int) (*Cache[V], error) {
-	c := &Cache[V]{}
-	evicted := func(*ristretto.Item[*room[V]]) { c.evictions.Add(1) }
-	var err error
-	c.policy, err = ristretto.NewCache(&ristretto.Config[uint64, *room[V]]{
-		NumCounters: 10 * int64(slots), MaxCost: maxBytes, BufferItems: 64, IgnoreInternalCost: true,
-		OnEvict: evicted, OnReject: evicted, OnExit: c.vacate,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("localcache: %w", err)
+	if maxBytes <= 0 || slots <= 0 {
+		return nil, errors.New("localcache: maxBytes and slots must be positive")
 	}
-	return c, nil
+	return &Cache[V]{maxBytes: maxBytes, started: time.Now(), filled: make(byDemand[V], 0, slots)}, nil
 }
 
 // Put stores e, which takes that many bytes, unless the slot holds the result of
-// a later fetch. It reports false if there is no room. It may wait for
-// ristretto's goroutine, so it belongs off the path of a hit.
+// a later fetch. If there is no room, it empties the slot and reports false. It
+// takes the cache's lock, so it belongs off the path of a hit.
 func (c *Cache[V]) Put(s *Slot[V], e *Entry[V], bytes int64) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if old := s.entry(); old != nil && old.Ticket.sent > e.Ticket.sent {
-		return true
-	}
-	bytes = roundUp(bytes)
-	r := s.room.Load()
-	if r == nil || r.bytes != bytes || r.gone.Load() {
-		r = c.reserve(s, bytes)
-		s.room.Store(r)
-	}
-	r.entry.Store(e)
-	// vacate writes in the opposite order, so a lost room never keeps an entry.
-	if r.gone.Load() {
-		r.entry.Store(nil)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
 		return false
 	}
+	if old := s.entry.Load(); old != nil && old.Ticket.sent > e.Ticket.sent {
+		return true
+	}
+	c.release(s) // the old entry goes on answering meanwhile
+	bytes = max(bytes, 1)
+	if !c.makeRoom(s, bytes) {
+		s.entry.Store(nil)
+		c.evictions++
+		return false
+	}
+	c.puts++
+	s.lastPut, s.bytes = c.puts, bytes
+	c.hold(s)
+	s.entry.Store(e)
 	return true
 }
 
-// roundUp adds at most an eighth, so that a value of about the same size fits
-// the room of the one before.
-func roundUp(bytes int64) int64 {
-	step := int64(1) << max(bits.Len64(uint64(bytes))-4, 0)
-	return max((bytes+step-1)/step*step, 1)
+// makeRoom evicts the slots least in demand, but only if that frees enough.
+func (c *Cache[V]) makeRoom(s *Slot[V], bytes int64) bool {
+	if bytes > c.maxBytes {
+		return false
+	}
+	var victims []*Slot[V]
+	for bytes > c.maxBytes-c.bytes {
+		weakest := c.filled[0]
+		if !s.demand.displaces(weakest.demand) {
+			for _, spared := range victims {
+				c.hold(spared)
+			}
+			return false
+		}
+		c.release(weakest)
+		victims = append(victims, weakest)
+	}
+	for _, victim := range victims {
+		victim.entry.Store(nil)
+	}
+	c.evictions += int64(len(victims))
+	return true
 }
 
-// reserve deletes before it sets, because ristretto evicts nothing when an
-// update makes an item grow.
-func (c *Cache[V]) reserve(s *Slot[V], bytes int64) *room[V] {
-	r := &room[V]{bytes: bytes}
-	c.bytes.Add(bytes)
-	c.entries.Add(1)
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	id := c.id(s)
-	c.policy.Del(id)
-	if !c.policy.Set(id, r, bytes) {
-		c.vacate(r)
-	}
-	c.policy.Wait()
-	return r
+func (c *Cache[V]) hold(s *Slot[V]) {
+	heap.Push(&c.filled, s)
+	c.bytes += s.bytes
 }
 
-func (c *Cache[V]) vacate(r *room[V]) {
-	if r != nil && !r.gone.Swap(true) {
-		r.entry.Store(nil)
-		c.bytes.Add(-r.bytes)
-		c.entries.Add(-1)
+func (c *Cache[V]) release(s *Slot[V]) {
+	if c.filled.has(s) {
+		heap.Remove(&c.filled, s.position)
+		c.bytes -= s.bytes
 	}
-}
-
-func (c *Cache[V]) id(s *Slot[V]) uint64 {
-	if s.id.Load() == 0 {
-		s.id.CompareAndSwap(0, c.lastID.Add(1))
-	}
-	return s.id.Load()
 }
 
 // Drop empties the slot and frees its share of the budget.
 func (c *Cache[V]) Drop(s *Slot[V]) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if r := s.room.Swap(nil); r != nil {
-		c.mu.RLock()
-		defer c.mu.RUnlock()
-		c.policy.Del(c.id(s))
-		c.vacate(r)
-	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.release(s)
+	s.entry.Store(nil)
 }
 
 // Touch reports demand for the slot, which Get does not. When room is short,
-// the slots with the most touches of late get it.
+// the slots with the most touches of late get it: a touch counts half after five
+// seconds. An empty slot can be touched too. Touch takes the cache's lock, so
+// report many reads in one call.
 func (c *Cache[V]) Touch(s *Slot[V], times int) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for range times {
-		c.policy.Get(c.id(s))
+	if times <= 0 {
+		return
+	}
+	age := time.Since(c.started)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.demand = s.demand.plus(times, age)
+	if c.filled.has(s) {
+		heap.Fix(&c.filled, s.position)
 	}
 }
 
 // Stats returns the current figures.
 func (c *Cache[V]) Stats() Stats {
-	return Stats{Bytes: c.bytes.Load(), Entries: c.entries.Load(), Evictions: c.evictions.Load()}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Stats{Bytes: c.bytes, Entries: int64(len(c.filled)), Evictions: c.evictions}
 }
 
-// Close empties all slots and stops the cache's goroutines. Later Puts fail.
+// Close empties all slots. Later Puts fail.
 func (c *Cache[V]) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.policy.Close()
+	for _, s := range c.filled {
+		s.entry.Store(nil)
+	}
+	c.filled, c.bytes, c.closed = nil, 0, true
 }

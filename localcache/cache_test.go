@@ -90,7 +90,7 @@ func TestBudgetHoldsWhenEntriesGrow(t *testing.T) {
 		var held int64
 		for i := range slots {
 			if slots[i].Get(&k, 2) != nil {
-				held += slots[i].room.Load().bytes
+				held += slots[i].bytes
 			}
 		}
 		assert.Equal(t, held, c.Stats().Bytes)
