@@ -25,6 +25,8 @@ func keyName(fleet string, partition int, role string) string {
 // ARGV is the rate that makes a key hot, then keys and their requests. For each
 // hot one, the reply has its position, its rate, and 1 if the caller is to
 // announce it, which one caller a second is.
+//
+// Each call names its key as KEYS[n]: some cluster proxies refuse a variable.
 var countScript = redis.NewScript(`
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
@@ -50,10 +52,10 @@ for i = 2, #ARGV, 2 do
     end
   end
 end
-for _, key in ipairs(KEYS) do
-  redis.call('ZREMRANGEBYRANK', key, 0, -2049)
-  redis.call('PEXPIRE', key, 5000)
-end
+redis.call('ZREMRANGEBYRANK', KEYS[1], 0, -2049)
+redis.call('PEXPIRE', KEYS[1], 5000)
+redis.call('ZREMRANGEBYRANK', KEYS[2], 0, -2049)
+redis.call('PEXPIRE', KEYS[2], 5000)
 return reply`)
 
 // announceScript appends ARGV, each "rate:key", to a list. Scores are the
