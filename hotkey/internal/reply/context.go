@@ -4,50 +4,36 @@ import (
 	"context"
 	"reflect"
 	"sync"
-	"unsafe"
 
 	"github.com/redis/go-redis/v9"
 )
 
+// contextFields holds a field[context.Context] for each type of command.
+var contextFields sync.Map
+
 // QueuedContext returns the context that cmd was made with, or nil if that cannot
 // be told. A pipeline's hook is given only the context of Exec.
 func QueuedContext(cmd redis.Cmder) context.Context {
-	if kind := KindOf(cmd); kind != None {
-		return kinds[kind].context(cmd)
-	}
 	cmdType := reflect.TypeOf(cmd)
-	reader, found := contextReaders.Load(cmdType)
-	if !found {
-		reader, _ = contextReaders.LoadOrStore(cmdType, newContextReader(cmdType))
+	ops := &kinds[KindOf(cmd)]
+	ctx := ops.context
+	if ops.cmdType != cmdType {
+		known, found := contextFields.Load(cmdType)
+		if !found {
+			known, _ = contextFields.LoadOrStore(cmdType, contextField(cmdType))
+		}
+		ctx = known.(field[context.Context])
 	}
-	return reader.(contextReader)(cmd)
+	if !ctx.found {
+		return nil
+	}
+	return *ctx.of(cmd)
 }
 
-type contextReader func(redis.Cmder) context.Context
-
-// contextReaders holds a contextReader for each type that has no Kind.
-var contextReaders sync.Map
-
-// newContextReader reads a private field of go-redis, found by its name and type.
-// Without that field it reads nothing.
-func newContextReader(cmdType reflect.Type) contextReader {
-	unknown := func(redis.Cmder) context.Context { return nil }
+// contextField finds nothing in others' types, where the name may mean anything.
+func contextField(cmdType reflect.Type) (none field[context.Context]) {
 	if cmdType.Kind() != reflect.Pointer || cmdType.Elem().PkgPath() != reflect.TypeFor[redis.Cmd]().PkgPath() {
-		return unknown
+		return none
 	}
-	cmdType = cmdType.Elem()
-	field, found := cmdType.FieldByName("ctx")
-	if !found || field.Type != reflect.TypeFor[context.Context]() {
-		return unknown
-	}
-	var offset uintptr
-	for _, i := range field.Index {
-		if cmdType.Kind() != reflect.Struct {
-			return unknown
-		}
-		offset, cmdType = offset+cmdType.Field(i).Offset, cmdType.Field(i).Type
-	}
-	return func(cmd redis.Cmder) context.Context {
-		return *(*context.Context)(unsafe.Add(reflect.ValueOf(cmd).UnsafePointer(), offset))
-	}
+	return fieldIn[context.Context](cmdType, "ctx")
 }

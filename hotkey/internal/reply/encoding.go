@@ -1,7 +1,9 @@
 package reply
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -17,8 +19,11 @@ var (
 	decoder, _ = cbor.DecOptions{
 		ByteStringToString: cbor.ByteStringToStringAllowed, DefaultByteStringType: reflect.TypeFor[string](),
 		IntDec: cbor.IntDecConvertSignedOrFail, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32,
+		MaxNestedLevels: 256, // a JSON document may have 128
 	}.DecMode()
 )
+
+var errNotPlain = errors.New("the value cannot be copied")
 
 // Encode returns the value as CBOR, and nothing for redis.Nil.
 func (r *Reply) Encode() ([]byte, error) {
@@ -37,7 +42,7 @@ func (t *Template) Decode(data []byte) (Reply, error) {
 	}
 	r, ok := Take(cmd, outcome)
 	if !ok {
-		return r, fmt.Errorf("decoding a reply: %w", outcome)
+		return r, fmt.Errorf("decoding a reply: %w", cmp.Or(outcome, errNotPlain))
 	}
 	return r, nil
 }

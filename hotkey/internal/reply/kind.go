@@ -1,18 +1,15 @@
 package reply
 
 import (
-	"context"
-	"maps"
-	"reflect"
-	"slices"
-	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// Kind is the Go type of a command. The same arguments can come with several,
-// as in SMembers and SMembersMap. The numbers are part of the names of suffix
-// replicas: never reuse one.
+// Kind is how a command parses its reply: its Go type, and any setting that the
+// type goes by. Commands of one kind with the same arguments can answer each other.
+// The same arguments can come with several kinds, as in SMembers and SMembersMap.
+// The numbers are part of the names of suffix replicas: never reuse one.
 type Kind byte
 
 // The kinds that callers tell apart. None is every type that cannot be copied.
@@ -32,6 +29,48 @@ const (
 	stringMap
 	stringSet
 	rankScore
+	intSlice
+	unsigned
+	unsignedSlice
+	digest
+	raw
+	stringSlices
+	pairs
+	intMap
+	treeMap
+	messages
+	streams
+	positions
+	arrayEntries
+	vectorScores
+	vectorLinks
+	vectorAttribs
+	vectorScoreAttribs
+	topKInfo
+	jsonSlice
+	intPointers
+	jsonText
+	sample
+	samples
+	sampleRows
+	seconds
+	millis
+
+	// Each of these is the first of a run, with one kind for each form of the reply.
+	lcs       Kind = 64
+	geoRadius      = lcs + lcsVariants
+	geoSearch      = geoRadius + geoVariants
+
+	kindCount = geoSearch + geoVariants
+)
+
+const lcsVariants Kind = 3
+
+const (
+	withCoord Kind = 1 << iota
+	withDist
+	withHash
+	geoVariants
 )
 
 // KindOf returns the kind of cmd.
@@ -65,93 +104,116 @@ func KindOf(cmd redis.Cmder) Kind {
 		return stringSet
 	case *redis.RankWithScoreCmd:
 		return rankScore
+	case *redis.IntSliceCmd:
+		return intSlice
+	case *redis.UintCmd:
+		return unsigned
+	case *redis.UintSliceCmd:
+		return unsignedSlice
+	case *redis.DigestCmd:
+		return digest
+	case *redis.RawCmd:
+		return raw
+	case *redis.StringSliceSliceCmd:
+		return stringSlices
+	case *redis.KeyValueSliceCmd:
+		return pairs
+	case *redis.MapStringIntCmd:
+		return intMap
+	case *redis.MapStringInterfaceCmd:
+		return treeMap
+	case *redis.XMessageSliceCmd:
+		return messages
+	case *redis.XStreamSliceCmd:
+		return streams
+	case *redis.GeoPosCmd:
+		return positions
+	case *redis.AREntrySliceCmd:
+		return arrayEntries
+	case *redis.VectorScoreSliceCmd:
+		return vectorScores
+	case *redis.VectorScoreSliceSliceCmd:
+		return vectorLinks
+	case *redis.VectorAttribSliceCmd:
+		return vectorAttribs
+	case *redis.VectorScoreAttribSliceCmd:
+		return vectorScoreAttribs
+	case *redis.TopKInfoCmd:
+		return topKInfo
+	case *redis.JSONSliceCmd:
+		return jsonSlice
+	case *redis.IntPointerSliceCmd:
+		return intPointers
+	}
+	if kind := privateKind(cmd); kinds[kind].newCmd != nil {
+		return kind
 	}
 	return None
 }
 
-// Strings inside a collection need no copy. StringCmd and StatusCmd do, because
-// their Bytes methods hand out the string's own memory.
-var kinds = [...]kindOps{
-	String:      opsOf(redis.NewStringCmd, strings.Clone),
-	generic:     opsOf(redis.NewCmd, cloneTree),
-	status:      opsOf(redis.NewStatusCmd, strings.Clone),
-	integer:     opsOf(redis.NewIntCmd, same[int64]),
-	boolean:     opsOf(redis.NewBoolCmd, same[bool]),
-	float:       opsOf(redis.NewFloatCmd, same[float64]),
-	slice:       opsOf(redis.NewSliceCmd, cloneBranches),
-	stringSlice: opsOf(redis.NewStringSliceCmd, slices.Clone[[]string]),
-	boolSlice:   opsOf(redis.NewBoolSliceCmd, slices.Clone[[]bool]),
-	floatSlice:  opsOf(redis.NewFloatSliceCmd, slices.Clone[[]float64]),
-	scoredSlice: opsOf(redis.NewZSliceCmd, slices.Clone[[]redis.Z]),
-	stringMap:   opsOf(redis.NewMapStringStringCmd, maps.Clone[map[string]string]),
-	stringSet:   opsOf(redis.NewStringStructMapCmd, maps.Clone[map[string]struct{}]),
-	rankScore:   opsOf(redis.NewRankWithScoreCmd, same[redis.RankScore]),
-}
-
-type kindOps struct {
-	newCmd  func(ctx context.Context, args ...any) redis.Cmder
-	value   func(cmd redis.Cmder) any
-	setCopy func(cmd redis.Cmder, value any)
-	context contextReader
-	decode  func(data []byte, into redis.Cmder) error
-}
-
-type typedCmd[V any] interface {
-	redis.Cmder
-	Val() V
-	SetVal(V)
-}
-
-func opsOf[V any, C typedCmd[V]](newCmd func(context.Context, ...any) C, clone func(V) V) kindOps {
-	return kindOps{
-		newCmd:  func(ctx context.Context, args ...any) redis.Cmder { return newCmd(ctx, args...) },
-		value:   func(cmd redis.Cmder) any { return cmd.(C).Val() },
-		context: newContextReader(reflect.TypeFor[C]()),
-		setCopy: func(cmd redis.Cmder, value any) {
-			v, _ := value.(V) // a generic command's nil is no V
-			cmd.(C).SetVal(clone(v))
-		},
-		decode: func(data []byte, into redis.Cmder) error {
-			var v V
-			err := decoder.Unmarshal(data, &v)
-			into.(C).SetVal(v)
-			return err
-		},
+// privateKind is for the types that cannot be handled without go-redis's private
+// fields.
+func privateKind(cmd redis.Cmder) Kind {
+	switch cmd.(type) {
+	case *redis.TSTimestampValueCmd:
+		return sample
+	case *redis.TSTimestampValueSliceCmd:
+		return samples
+	case *redis.TSNRangePivotRowSliceCmd:
+		return sampleRows
+	case *redis.JSONCmd:
+		return kindBy(jsonField, cmd, func(*string) Kind { return jsonText })
+	case *redis.ZeroCopyStringCmd:
+		return kindBy(bufferField, cmd, func(*[]byte) Kind { return String })
+	case *redis.DurationCmd:
+		return kindBy(precisionField, cmd, durationKind)
+	case *redis.LCSCmd:
+		return kindBy(lcsField, cmd, lcsKind)
+	case *redis.GeoLocationCmd:
+		return kindBy(radiusField, cmd, func(q *redis.GeoRadiusQuery) Kind {
+			return geoRadius + geoVariant(q.WithCoord, q.WithDist, q.WithGeoHash)
+		})
+	case *redis.GeoSearchLocationCmd:
+		return kindBy(searchField, cmd, func(q *redis.GeoSearchLocationQuery) Kind {
+			return geoSearch + geoVariant(q.WithCoord, q.WithDist, q.WithHash)
+		})
 	}
+	return None
 }
 
-func same[V any](v V) V { return v }
-
-func cloneTree(tree any) any {
-	switch v := tree.(type) {
-	case []any:
-		return cloneBranches(v)
-	case map[any]any:
-		clone := maps.Clone(v)
-		for key, branch := range v {
-			if !isLeaf(branch) {
-				clone[key] = cloneTree(branch)
-			}
-		}
-		return clone
+func kindBy[V any](f field[V], cmd redis.Cmder, kind func(*V) Kind) Kind {
+	if !f.found {
+		return None
 	}
-	return tree
+	return kind(f.of(cmd))
 }
 
-func cloneBranches(branches []any) []any {
-	clone := slices.Clone(branches)
-	for i, branch := range clone {
-		if !isLeaf(branch) {
-			clone[i] = cloneTree(branch)
-		}
+func durationKind(precision *time.Duration) Kind {
+	switch *precision {
+	case time.Second:
+		return seconds
+	case time.Millisecond:
+		return millis
 	}
-	return clone
+	return None
 }
 
-func isLeaf(v any) bool {
-	switch v.(type) {
-	case string, nil, int64, float64, bool:
-		return true
+func lcsKind(readType *uint8) Kind {
+	if i := Kind(*readType - 1); i < lcsVariants {
+		return lcs + i
 	}
-	return false
+	return None
+}
+
+func geoVariant(coord, dist, hash bool) (with Kind) {
+	if coord {
+		with |= withCoord
+	}
+	if dist {
+		with |= withDist
+	}
+	if hash {
+		with |= withHash
+	}
+	return with
 }

@@ -17,22 +17,32 @@ type Reply struct {
 	missing bool
 }
 
-// Take returns the outcome of cmd, which nobody else may hold. It reports false
-// for any error but redis.Nil.
+// Take returns the outcome of cmd, and shares memory with it: nobody may change
+// cmd's value while the Reply is in use. It reports false for any error but
+// redis.Nil, and for a value that cannot be copied. An error need not hold for
+// identical commands: GetToBuffer fails if its own buffer is too small.
 func Take(cmd redis.Cmder, err error) (Reply, bool) {
 	kind, missing := KindOf(cmd), errors.Is(err, redis.Nil)
 	if kind == None || err != nil && !missing {
 		return Reply{}, false
 	}
-	r := Reply{Size: Measure(cmd), value: kinds[kind].value(cmd), kind: kind, missing: missing}
-	r.text, _ = r.value.(string)
+	ops := &kinds[kind]
+	value := ops.value(cmd)
+	if ops.takes != nil && !ops.takes(cmd, value) {
+		return Reply{}, false
+	}
+	r := Reply{Size: Measure(cmd), value: value, kind: kind, missing: missing}
+	r.text, _ = value.(string)
 	return r, true
 }
 
 // Answer gives cmd, which must be of the same kind, its own copy of the value.
-// It returns what the hook has to return.
+// It returns what the hook has to return: nil, redis.Nil, or the error of a
+// GetToBuffer whose buffer is too small.
 func (r *Reply) Answer(cmd redis.Cmder) error {
-	kinds[r.kind].setCopy(cmd, r.value)
+	if err := kinds[r.kind].setCopy(cmd, r.value); err != nil {
+		return err
+	}
 	return r.Err()
 }
 

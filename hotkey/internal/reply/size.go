@@ -9,9 +9,6 @@ type Size struct {
 	Bytes, Elements int
 }
 
-// Memory returns the heap that the value holds.
-func (r *Reply) Memory() int { return r.Size.Bytes + r.Size.Bytes/8 + 48*r.Size.Elements }
-
 // Measure returns the size of the reply that cmd holds. Types that carry no
 // user data to speak of measure zero.
 func Measure(cmd redis.Cmder) (s Size) {
@@ -41,7 +38,7 @@ func Measure(cmd redis.Cmder) (s Size) {
 			s.add(len(member) + numberBytes)
 		}
 	case *redis.FloatSliceCmd:
-		s = Size{numberBytes * len(cmd.Val()), len(cmd.Val())}
+		s = numbers(len(cmd.Val()), 1)
 	case *redis.XMessageSliceCmd:
 		s.addMessages(cmd.Val())
 	case *redis.XStreamSliceCmd:
@@ -50,8 +47,40 @@ func Measure(cmd redis.Cmder) (s Size) {
 		}
 	case *redis.ZeroCopyStringCmd:
 		s.Bytes = cmd.Val()
+	case *redis.RawCmd:
+		s.Bytes = len(cmd.Val())
+	case *redis.JSONCmd:
+		if jsonField.found { // Val may have to marshal
+			s.Bytes = len(*jsonField.of(cmd))
+		}
+	case *redis.JSONSliceCmd:
+		s.addBranches(cmd.Val())
+	case *redis.GeoLocationCmd:
+		s.addLocations(cmd.Val())
+	case *redis.GeoSearchLocationCmd:
+		s.addLocations(cmd.Val())
+	case *redis.GeoPosCmd:
+		s = numbers(len(cmd.Val()), 2)
+	case *redis.TSTimestampValueSliceCmd:
+		s = numbers(len(cmd.Val()), 2)
+	case *redis.AREntrySliceCmd:
+		for _, entry := range cmd.Val() {
+			s.add(len(entry.Value) + numberBytes)
+		}
+	case *redis.VectorScoreSliceCmd:
+		for _, neighbor := range cmd.Val() {
+			s.add(len(neighbor.Name) + numberBytes)
+		}
 	}
 	return s
+}
+
+func numbers(elements, each int) Size { return Size{elements * each * numberBytes, elements} }
+
+func (s *Size) addLocations(locations []redis.GeoLocation) {
+	for i := range locations {
+		s.add(len(locations[i].Name))
+	}
 }
 
 func (s *Size) add(bytes int) {
