@@ -60,10 +60,10 @@ func TestTableAgreesWithTheServer(t *testing.T) {
 			continue
 		}
 		if slices.Contains(info.Flags, "write") {
-			assert.True(t, spec.Is(Write|Flush), name)
+			assert.True(t, specs[spec.Name].Is(Write|Flush), name)
 		}
 		switch {
-		case slices.ContainsFunc(movable, func(line string) bool { return Lookup(fields(line)) == spec }):
+		case slices.ContainsFunc(movable, func(line string) bool { return Lookup(fields(line)).Name == spec.Name }):
 		case strings.HasSuffix(name, "subscribe") || name == "spublish" || name == "clusterscan": // routed like keys
 		default:
 			assert.NotContains(t, info.Flags, "movablekeys", name)

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"encoding"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -110,11 +112,15 @@ func migrateKeys(args []any) Keys {
 	return run(args, 3, 1, 1)
 }
 
-func memoryKey(args []any) Keys {
-	if len(args) > 2 && is(args[1], "usage") {
-		return run(args, 2, 1, 1)
+// subcommandKey finds the key that follows one of the subcommands.
+func subcommandKey(subcommands ...string) locator {
+	keyed := subcommand(subcommands...)
+	return func(args []any) Keys {
+		if keyed(args) {
+			return run(args, 2, 1, 1)
+		}
+		return Keys{}
 	}
-	return Keys{}
 }
 
 func stralgoKeys(args []any) Keys {
@@ -125,8 +131,12 @@ func stralgoKeys(args []any) Keys {
 }
 
 func is(arg any, word string) bool {
-	text, ok := Plain(arg)
-	return ok && strings.EqualFold(text, word)
+	text, _ := Plain(arg)
+	switch arg.(type) {
+	case *string, encoding.BinaryMarshaler, net.IP: // all else is sent as a number
+		text = Text(arg)
+	}
+	return len(text) == len(word) && strings.EqualFold(text, word)
 }
 
 func number(args []any, at int) int {

@@ -4,7 +4,7 @@ import "strings"
 
 // byName is the table in open addressing. Unlike a map, it finds a name in any
 // case with one pass over it.
-var byName = func() (table [2048]*Spec) {
+var byName = func() (table [4096]*Spec) {
 	for name, spec := range specs {
 		i := nameHash(name)
 		for table[i%uint(len(table))] != nil {
@@ -24,8 +24,9 @@ func nameHash(name string) (hash uint) {
 	return hash
 }
 
-// Lookup returns the Spec for a command's arguments, name first. It never
-// returns nil and does not allocate.
+// Lookup returns the Spec for a command's arguments, name first. A few
+// commands have two, as XREAD with and without BLOCK. It never returns nil and
+// does not allocate.
 func Lookup(args []any) *Spec {
 	if len(args) == 0 {
 		return unknown
@@ -41,17 +42,20 @@ func Lookup(args []any) *Spec {
 		}
 		// At equal lengths, EqualFold folds only ASCII into an ASCII name.
 		if len(spec.Name) == len(name) && (spec.Name == name || strings.EqualFold(spec.Name, name)) {
+			if spec.refine != nil {
+				return spec.refine(args)
+			}
 			return spec
 		}
 	}
 }
 
-// Names reports whether args start with the command's name as go-redis writes it.
-// That saves a Lookup in a run of like commands.
+// Names reports whether a glance at args shows that Lookup would return s. That
+// saves a Lookup in a run of like commands.
 func (s *Spec) Names(args []any) bool {
 	if len(args) == 0 {
 		return false
 	}
 	name, ok := args[0].(string)
-	return ok && name == s.Name
+	return ok && name == s.Name && s.refine == nil
 }

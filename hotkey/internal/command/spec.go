@@ -32,6 +32,8 @@ type Spec struct {
 	Name   string // in lower case
 	Flags  Flags
 	locate locator
+	// refine, if set, picks the Spec for the arguments at hand.
+	refine func(args []any) *Spec
 }
 
 // Specs of commands that callers tell apart.
