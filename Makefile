@@ -17,6 +17,7 @@ demo:
 # Tests mostly wait for servers, so more run at once than there are cores.
 test: server
 	@scripts/need promtool prometheus - prometheus
+	@scripts/need kvrocks - kvrocks - || { [ -z "$$CI" ] && echo "skipping the tests of JSON and Bloom reads"; }
 	@scripts/need chromium chromium - - || { [ -z "$$CI" ] && echo "skipping the test of the live page in a browser"; }
 	@set -e; for module in $(filter-out bench/,$(MODULES)); do (cd $$module && go test -race -parallel 6 $(TESTFLAGS) ./...); done
 
