@@ -15,7 +15,7 @@ var lazyFreeSettings = []string{
 
 const (
 	longIdleSeconds = 7 * 24 * 60 * 60
-	notableSkew     = 1.5
+	minAdvisedSkew  = 1.5
 )
 
 // keyAdvice is given when it fits any big key that is not accepted.
@@ -60,7 +60,7 @@ func advise(r *Report, eagerFree []string) []string {
 			}
 		}
 		if n > 0 {
-			advice = append(advice, fmt.Sprintf(a.text, mention(largest, n-1)))
+			advice = append(advice, fmt.Sprintf(a.text, nameAndOthers(largest, n-1)))
 		}
 	}
 	freedSlowly := slices.ContainsFunc(r.Keys, func(k Key) bool { return k.Type != "string" })
@@ -68,14 +68,14 @@ func advise(r *Report, eagerFree []string) []string {
 		advice = append(advice, "Turn on "+strings.Join(slices.Compact(eagerFree), ", ")+
 			": while off, the server stalls whenever it frees a big collection.")
 	}
-	if r.Deployment.Kind == "cluster" && r.Complete && r.Skew >= notableSkew && r.largestShard().Bytes >= r.Thresholds.MinSize {
+	if r.Deployment.Kind == "cluster" && r.Complete && r.Skew >= minAdvisedSkew && r.largestShard().Bytes >= r.Thresholds.MinSize {
 		advice = append(advice, fmt.Sprintf("%s holds %.1f times the mean shard's memory. Split its big keys, or move slots off it.",
 			r.largestShard().Node, r.Skew))
 	}
 	return advice
 }
 
-func mention(name string, others int64) string {
+func nameAndOthers(name string, others int64) string {
 	const longest = 80
 	text := `"` + keyname.Text(name[:min(len(name), longest)]) + `"`
 	if len(name) > longest {

@@ -46,7 +46,7 @@ func TestAStreamThatChangesBehindWatchStays(t *testing.T) {
 			}
 			plant()
 			p := planned(t, at(n.Addr), UnlinkOptions{Names: []string{"s"}, Thresholds: Thresholds{MinSize: 1}, ConsumerGroups: true})
-			assert.Equal(t, want, ran(t, p, RunOptions{Backup: tempPath(t), Audit: lastMoment(func() { doAll(t, n, change) })})["s"])
+			assert.Equal(t, want, ran(t, p, RunOptions{Backup: tempPath(t), Audit: beforeRemoval(func() { doAll(t, n, change) })})["s"])
 			assert.Equal(t, want == stays, n.has(t, "s"))
 		})
 	}

@@ -20,7 +20,7 @@ func doAll(t *testing.T, n node, commands string) {
 	}
 }
 
-// tryBackup removes a key with a backup, whatever its size, and returns the verdict.
+// tryBackup removes a key with a backup, whatever its size, and returns the result.
 func tryBackup(t *testing.T, addr, key string) string {
 	t.Helper()
 	opts := RunOptions{Backup: tempPath(t)}
@@ -165,6 +165,6 @@ func TestRestoreGoesOnPastADamagedKey(t *testing.T) {
 	file := bytes.Replace(read(t, backedUp(t, n, "a", "b", "c")), []byte("second"), []byte("sec"), 1)
 	outcomes, err := Restore(t.Context(), at(n.Addr), bytes.NewReader(file), RestoreOptions{})
 	assert.ErrorContains(t, err, "damaged")
-	assert.Contains(t, verdicts(outcomes)["b"], "left: the backup is damaged")
+	assert.Contains(t, resultsByName(outcomes)["b"], "left: the backup is damaged")
 	assert.ElementsMatch(t, []string{"a", "c"}, n.Keys(t.Context(), "*").Val())
 }

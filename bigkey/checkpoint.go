@@ -164,8 +164,8 @@ func (s *scan) saveCheckpoint() {
 	}
 }
 
-// settleCheckpoint leaves a file only if there is something to go on with.
-func (s *scan) settleCheckpoint() {
+// finishCheckpoint leaves a file only if there is something to go on with.
+func (s *scan) finishCheckpoint() {
 	if s.Checkpoint == "" {
 		return
 	}

@@ -40,7 +40,7 @@ func TestWorkOnADeposedPrimaryIsNotCalledDone(t *testing.T) {
 		in := io.MultiReader(bytes.NewReader(file[:half]), pause(func() { s.Failover(t) }), bytes.NewReader(file[half:]))
 		outcomes, err := Restore(t.Context(), at(s.Sentinel.Addr), in, RestoreOptions{})
 		require.NoError(t, err)
-		assert.Contains(t, verdicts(outcomes)["saved"], "left: ")
+		assert.Contains(t, resultsByName(outcomes)["saved"], "left: ")
 		assert.Empty(t, on(t, s.Replica).Keys(t.Context(), "*").Val())
 	})
 	t.Run("split", func(t *testing.T) {
@@ -53,7 +53,7 @@ func TestWorkOnADeposedPrimaryIsNotCalledDone(t *testing.T) {
 	t.Run("gradual", func(t *testing.T) {
 		t.Parallel()
 		server, _ := deposed(t, 5)
-		verdict := ran(t, planned(t, server, UnlinkOptions{Names: []string{"k"}}), RunOptions{Gradual: true})["k"]
-		assert.Regexp(t, "unfinished: .*k:bigkeyscan-trash-.*its node failed over", verdict)
+		result := ran(t, planned(t, server, UnlinkOptions{Names: []string{"k"}}), RunOptions{Gradual: true})["k"]
+		assert.Regexp(t, "unfinished: .*k:bigkeyscan-trash-.*its node failed over", result)
 	})
 }

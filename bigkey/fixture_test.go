@@ -169,10 +169,10 @@ func ran(t *testing.T, p *Plan, opts RunOptions) map[string]string {
 	t.Helper()
 	outcomes, err := p.Run(t.Context(), opts)
 	require.NoError(t, err)
-	return verdicts(append(outcomes, p.Spared...))
+	return resultsByName(append(outcomes, p.Spared...))
 }
 
-func verdicts(outcomes []Outcome) map[string]string {
+func resultsByName(outcomes []Outcome) map[string]string {
 	byName := map[string]string{}
 	for _, o := range outcomes {
 		byName[o.Key.Name] = strings.TrimSuffix(fmt.Sprintf("%s: %s", o.Result, o.Reason), ": ")
@@ -180,18 +180,18 @@ func verdicts(outcomes []Outcome) map[string]string {
 	return byName
 }
 
-func all(names []string, verdict string) map[string]string {
+func all(names []string, result string) map[string]string {
 	byName := map[string]string{}
 	for _, name := range names {
-		byName[name] = verdict
+		byName[name] = result
 	}
 	return byName
 }
 
-// lastMoment is an audit log that is called after a key's checks and backup, just before the step that removes it.
-type lastMoment func()
+// beforeRemoval is an audit log that is called after a key's checks and backup, just before the step that removes it.
+type beforeRemoval func()
 
-func (f lastMoment) Write(line []byte) (int, error) {
+func (f beforeRemoval) Write(line []byte) (int, error) {
 	var entry auditLine
 	err := json.Unmarshal(line, &entry)
 	if entry.Outcome == started {
@@ -213,5 +213,5 @@ func restored(t *testing.T, server Server, path string, opts RestoreOptions) map
 	t.Helper()
 	outcomes, err := Restore(t.Context(), server, bytes.NewReader(read(t, path)), opts)
 	require.NoError(t, err)
-	return verdicts(outcomes)
+	return resultsByName(outcomes)
 }

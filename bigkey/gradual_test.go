@@ -54,10 +54,10 @@ func TestTheTrashIsNamedBeforeTheRenameAndAfterALostAnswer(t *testing.T) {
 	fill(t, n, "hash", "k", 400)
 	var log bytes.Buffer
 	addr := redistest.StartTripwire(t, n.Server, "\r\nEVAL\r\n", 1, func() bool { return false })
-	verdict := ran(t, planned(t, at(addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Gradual: true, Audit: &log})["k"]
+	result := ran(t, planned(t, at(addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Gradual: true, Audit: &log})["k"]
 	var first auditLine
 	require.NoError(t, json.NewDecoder(&log).Decode(&first))
 	assert.Equal(t, started, first.Outcome)
 	assert.Contains(t, first.Trash, "k:bigkeyscan-trash-")
-	assert.Contains(t, verdict, `unfinished: the server did not say whether it was renamed to "`+first.Trash)
+	assert.Contains(t, result, `unfinished: the server did not say whether it was renamed to "`+first.Trash)
 }

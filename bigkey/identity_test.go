@@ -86,7 +86,7 @@ func TestUnlinkSparesWhatSwapDBBroughtIn(t *testing.T) {
 	swap()
 	assert.Equal(t, want, ran(t, planned(t, at(n.Addr), opts), RunOptions{})["catalog"])
 	for _, opts := range []UnlinkOptions{fromScan(), {Names: []string{"catalog"}}} {
-		assert.Equal(t, want, ran(t, planned(t, at(n.Addr), opts), RunOptions{Audit: lastMoment(swap)})["catalog"])
+		assert.Equal(t, want, ran(t, planned(t, at(n.Addr), opts), RunOptions{Audit: beforeRemoval(swap)})["catalog"])
 	}
 	require.Equal(t, before, n.DBSize(t.Context()).Val()+n.db(t, 1).DBSize(t.Context()).Val())
 

@@ -107,8 +107,8 @@ func (p *Plan) noteScansAsUse(c *deployment.Conn, k *Key, err error) {
 	}
 }
 
-// settleIdle makes the idle time of each big key the time since its last use on any node, or unknown.
-func (w *sweep) settleIdle(ctx context.Context, readers *deployment.Readers, c *deployment.Conn, keys []measure.Key) {
+// mergeIdleTimes makes the idle time of each big key the time since its last use on any node, or unknown.
+func (w *sweep) mergeIdleTimes(ctx context.Context, readers *deployment.Readers, c *deployment.Conn, keys []measure.Key) {
 	var big []*measure.Key
 	var names []string
 	for i := range keys {

@@ -68,7 +68,7 @@ func TestAKeyThatIsReadOnAReplicaIsNotIdle(t *testing.T) {
 	p := planned(t, at(n.Addr), UnlinkOptions{Names: names(r.Keys), DB: new(3), MinIdle: time.Hour})
 	want := all(names(r.Keys), "skipped: it was used too recently, on a replica")
 	want["idle"] = "unlinked"
-	assert.Equal(t, want, ran(t, p, RunOptions{Audit: lastMoment(func() { do(t, replica.db(t, 3), "ZCARD", "read at last") })}))
+	assert.Equal(t, want, ran(t, p, RunOptions{Audit: beforeRemoval(func() { do(t, replica.db(t, 3), "ZCARD", "read at last") })}))
 	assert.EqualValues(t, 3, do(t, rdb, "DBSIZE"))
 }
 

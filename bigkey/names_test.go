@@ -28,7 +28,7 @@ func TestEveryNameWorksToKeepAndAsAPattern(t *testing.T) {
 	for _, name := range awkwardNames {
 		for _, text := range spellings(name) {
 			p := planned(t, at(n.Addr), UnlinkOptions{Report: r, Keep: []string{text}})
-			assert.Equal(t, all([]string{name}, "skipped: it matches a pattern to keep"), verdicts(p.Spared), text)
+			assert.Equal(t, all([]string{name}, "skipped: it matches a pattern to keep"), resultsByName(p.Spared), text)
 			assert.Empty(t, p.Notes)
 			assert.Equal(t, []string{name}, names(planned(t, at(n.Addr), UnlinkOptions{Report: r, Pattern: text}).Keys), text)
 			found := scanned(t, at(n.Addr), ScanOptions{Pattern: text, Keep: []string{text}})
@@ -129,7 +129,7 @@ func TestAThresholdThatIsGivenAloneCountsAlone(t *testing.T) {
 		assert.ElementsMatch(t, want, names(p.Keys), thresholds)
 	}
 	p := planned(t, at(n.Addr), UnlinkOptions{Names: []string{"longer"}, Thresholds: Thresholds{MinElements: 190_000}})
-	assert.Equal(t, "left: it is not big now", ran(t, p, RunOptions{Audit: lastMoment(func() { do(t, n, "LTRIM longer 0 180000") })})["longer"])
+	assert.Equal(t, "left: it is not big now", ran(t, p, RunOptions{Audit: beforeRemoval(func() { do(t, n, "LTRIM longer 0 180000") })})["longer"])
 }
 
 func TestACheckpointIsOfItsPatterns(t *testing.T) {

@@ -140,11 +140,11 @@ func (p *Plan) choose(ctx context.Context) error {
 			continue
 		}
 		// With one server, a fault that is not the key's own is every key's.
-		_, judged := errors.AsType[spared](err)
-		if ctx.Err() != nil || !judged && !wire.KeyDenied(err) && len(p.router.Map.Shards) == 1 {
+		_, checked := errors.AsType[spared](err)
+		if ctx.Err() != nil || !checked && !wire.KeyDenied(err) && len(p.router.Map.Shards) == 1 {
 			return cmp.Or(ctx.Err(), err)
 		}
-		if !judged || errors.Is(err, errNoIdle) {
+		if !checked || errors.Is(err, errNoIdle) {
 			p.Unchecked++
 		}
 		p.Spared = append(p.Spared, outcomeOf(k, withACL(err, p.dialer, unlinkCommands)))

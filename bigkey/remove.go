@@ -83,7 +83,7 @@ func (r *removal) byScript(ctx context.Context) error {
 	if err := cmp.Or(r.announce(), ctx.Err()); err != nil {
 		return err
 	}
-	err := r.verdict(r.conn.Do(r.script(conditions...)...))
+	err := r.readAnswer(r.conn.Do(r.script(conditions...)...))
 	// A script fails before its one write or not at all, and whatever made it fail will show again.
 	if wire.Answered(err) {
 		return errNeedsWatch
@@ -123,12 +123,12 @@ func (r *removal) noteDigest(ctx context.Context) (err error) {
 // commit needs scripts only for what WATCH does not see: reads, and much of a stream.
 func (r *removal) commit() error {
 	if r.idle > 0 || r.digest != "" || r.forbidsGroups() {
-		return r.verdict(r.conn.Transact(r.script()...))
+		return r.readAnswer(r.conn.Transact(r.script()...))
 	}
 	if r.trash == "" {
-		return r.verdict(r.conn.Transact("UNLINK", r.key.Name))
+		return r.readAnswer(r.conn.Transact("UNLINK", r.key.Name))
 	}
-	return r.verdict(r.conn.Transact("RENAMENX", r.key.Name, r.trash))
+	return r.readAnswer(r.conn.Transact("RENAMENX", r.key.Name, r.trash))
 }
 
 func (r *removal) forbidsGroups() bool { return r.key.Type == "stream" && !r.ConsumerGroups }
@@ -148,7 +148,7 @@ func (r *removal) commitOnFullServer() error {
 		if flags := clientFlags.FindString(client.Text); flags == "" || strings.Contains(flags, "d") {
 			return deployment.ErrChanged
 		}
-		if err := r.verdict(r.conn.Do(r.script("writes", info["rdb_changes_since_last_save"])...)); !errors.Is(err, errOtherWrite) {
+		if err := r.readAnswer(r.conn.Do(r.script("writes", info["rdb_changes_since_last_save"])...)); !errors.Is(err, errOtherWrite) {
 			return err
 		}
 	}
@@ -174,8 +174,8 @@ func (r *removal) script(conditions ...string) []string {
 	return append(args, conditions...)
 }
 
-// verdict reads the answer to the command that removes the key.
-func (r *removal) verdict(reply wire.Reply, err error) error {
+// readAnswer reads the answer to the command that removes the key.
+func (r *removal) readAnswer(reply wire.Reply, err error) error {
 	switch {
 	case wire.Answered(err), errors.Is(err, deployment.ErrChanged):
 		return err

@@ -178,7 +178,7 @@ func TestARestoreThatIsDisturbedLeavesNothing(t *testing.T) {
 			return disturb(cancel)
 		})
 		outcomes, _ := Restore(ctx, at(addr), bytes.NewReader(file), RestoreOptions{})
-		assert.Contains(t, verdicts(outcomes)["k"], reason)
+		assert.Contains(t, resultsByName(outcomes)["k"], reason)
 		assert.Empty(t, n.Keys(t.Context(), "*").Val(), reason)
 	}
 }

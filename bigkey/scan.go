@@ -98,7 +98,7 @@ func Scan(ctx context.Context, server Server, opts ScanOptions) (*Report, error)
 	if err := s.failure(); err != nil && ctx.Err() == nil {
 		return nil, withACL(err, dialer, scanCommands)
 	}
-	s.settleCheckpoint()
+	s.finishCheckpoint()
 	r := s.report()
 	r.Notes = append(r.Notes, s.unmatched(r)...)
 	return r, nil
@@ -113,8 +113,8 @@ func (s *scan) unmatched(r *Report) []string {
 	return append(s.accepted.unmatched(r.Keys, "big key"+seen), s.unseen.unmatched(nil, "key"+seen)...)
 }
 
-// see notes which patterns the keys match.
-func (s *scan) see(keys []measure.Key) {
+// noteMatches notes which patterns the keys match.
+func (s *scan) noteMatches(keys []measure.Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unseen = slices.DeleteFunc(s.unseen, func(one selector) bool {

@@ -82,7 +82,7 @@ func (w *sweep) work(ctx context.Context, c *deployment.Conn) error {
 		if err := meter.Measure(ctx, c, p.keys); err != nil {
 			return err
 		}
-		w.settleIdle(ctx, readers, c, p.keys)
+		w.mergeIdleTimes(ctx, readers, c, p.keys)
 		if meter.NoMemory {
 			w.note("MEMORY USAGE is not available: strings were measured by their length, and other keys by their elements alone")
 		}
@@ -159,7 +159,7 @@ func (w *sweep) count(p *page) error {
 		}
 	})
 	w.pages++
-	w.see(p.keys)
+	w.noteMatches(p.keys)
 	w.advance(int64(p.visited), 0)
 	return nil
 }

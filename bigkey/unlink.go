@@ -76,7 +76,7 @@ func (p *Plan) Run(ctx context.Context, opts RunOptions) (outcomes []Outcome, er
 	for _, k := range p.Keys {
 		o := Outcome{k, Left, "the run stopped before it"}
 		if err = cmp.Or(err, ctx.Err()); err == nil {
-			o, err = u.settle(ctx, k)
+			o, err = u.tryKey(ctx, k)
 		}
 		err = cmp.Or(err, audit(u.Audit, o, u.Backup, ""))
 		if outcomes = append(outcomes, o); u.OnOutcome != nil {
@@ -89,8 +89,8 @@ func (p *Plan) Run(ctx context.Context, opts RunOptions) (outcomes []Outcome, er
 	return outcomes, err
 }
 
-// settle returns an error only if the run cannot go on.
-func (u *unlinker) settle(ctx context.Context, k Key) (o Outcome, fatal error) {
+// tryKey returns an error only if the run cannot go on.
+func (u *unlinker) tryKey(ctx context.Context, k Key) (o Outcome, fatal error) {
 	err := u.remove(ctx, &k)
 	switch o = (Outcome{Key: k, Result: Unlinked}); {
 	case err == nil:

@@ -111,18 +111,18 @@ func TestAKeyThatChangesAtTheLastMomentStays(t *testing.T) {
 						do(t, n, "CONFIG SET maxmemory", bytes)
 					}
 				}
-				opts := RunOptions{Gradual: way.gradual, Audit: lastMoment(func() { limit(0); change(); limit(1) })}
+				opts := RunOptions{Gradual: way.gradual, Audit: beforeRemoval(func() { limit(0); change(); limit(1) })}
 				if way.backup {
 					opts.Backup = tempPath(t)
 				}
 				limit(1)
-				verdict := ran(t, p, opts)["k"]
+				result := ran(t, p, opts)["k"]
 				limit(0)
-				require.Equal(t, verdict == "unlinked", n.DBSize(t.Context()).Val() == 0, verdict)
-				if way.backup && verdict != "unlinked" {
+				require.Equal(t, result == "unlinked", n.DBSize(t.Context()).Val() == 0, result)
+				if way.backup && result != "unlinked" {
 					assert.NoFileExists(t, opts.Backup, "a key that stayed is in the backup")
 				}
-				return verdict
+				return result
 			}
 			watched := way.backup || way.acl != ""
 			expect := func(unwatched string) string {
@@ -157,8 +157,8 @@ func TestAWriteJustBeforeTheRemovingCommandKeepsTheKey(t *testing.T) {
 			do(t, n, "CONFIG SET maxmemory 1")
 		}
 		addr := redistest.StartTripwire(t, n.Server, marker, 1, func() bool { return n.HDel(t.Context(), "k", "f1").Err() == nil })
-		verdict := ran(t, planned(t, at(addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Backup: tempPath(t)})["k"]
-		assert.Equal(t, "left: it changed meanwhile", verdict)
+		result := ran(t, planned(t, at(addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Backup: tempPath(t)})["k"]
+		assert.Equal(t, "left: it changed meanwhile", result)
 		assert.True(t, n.has(t, "k"))
 	}
 }
@@ -168,7 +168,7 @@ func TestAKeyIsWholeInTheBackupBeforeItGoes(t *testing.T) {
 	n, elsewhere, path := start(t), start(t), tempPath(t)
 	fill(t, n, "zset", "k", 3000)
 	before := n.digest(t)
-	ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Backup: path, Audit: lastMoment(func() {
+	ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Backup: path, Audit: beforeRemoval(func() {
 		_, err := Restore(t.Context(), at(elsewhere.Addr), bytes.NewReader(read(t, path)), RestoreOptions{})
 		assert.ErrorContains(t, err, "cut short")
 		assert.True(t, n.has(t, "k"))
@@ -192,7 +192,7 @@ func TestANodeThatBecomesAReplicaIsLeftAlone(t *testing.T) {
 	n, unreachable := start(t, "--replica-read-only", "no"), start(t, "--requirepass", "x")
 	fill(t, n, "hash", "k", 400)
 	p := planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}})
-	assert.Contains(t, ran(t, p, RunOptions{Audit: lastMoment(func() { do(t, n, "REPLICAOF 127.0.0.1", unreachable.Port) })})["k"], "is a replica")
+	assert.Contains(t, ran(t, p, RunOptions{Audit: beforeRemoval(func() { do(t, n, "REPLICAOF 127.0.0.1", unreachable.Port) })})["k"], "is a replica")
 	assert.True(t, n.has(t, "k"))
 }
 
@@ -218,10 +218,10 @@ func TestStreamsWithGroupsNeedTheirOwnOption(t *testing.T) {
 
 	opts.ConsumerGroups = true
 	p := planned(t, at(n.Addr), opts)
-	read := lastMoment(func() { do(t, n, "XREADGROUP GROUP workers one COUNT 1 STREAMS jobs >") })
+	read := beforeRemoval(func() { do(t, n, "XREADGROUP GROUP workers one COUNT 1 STREAMS jobs >") })
 	assert.Equal(t, "left: it changed meanwhile", ran(t, p, RunOptions{Backup: tempPath(t), Audit: read})["jobs"])
 	do(t, n, "XREADGROUP GROUP workers two COUNT 1 STREAMS jobs >")
-	claim := lastMoment(func() { do(t, n, "XAUTOCLAIM jobs workers two 0 0") })
+	claim := beforeRemoval(func() { do(t, n, "XAUTOCLAIM jobs workers two 0 0") })
 	assert.Equal(t, "left: it changed meanwhile", ran(t, p, RunOptions{Backup: tempPath(t), Audit: claim})["jobs"])
 	assert.Equal(t, "unlinked", ran(t, p, RunOptions{Audit: read})["jobs"])
 }
@@ -280,7 +280,7 @@ func TestMinIdle(t *testing.T) {
 	assert.Equal(t, map[string]string{
 		"idle": "unlinked", "busy": "skipped: it was used too recently",
 		"used since": "skipped: it was used since the scan", "used at last": "skipped: it was used too recently",
-	}, ran(t, planned(t, at(n.Addr), opts), RunOptions{Audit: lastMoment(func() { do(t, n, "HLEN", "used at last") })}))
+	}, ran(t, planned(t, at(n.Addr), opts), RunOptions{Audit: beforeRemoval(func() { do(t, n, "HLEN", "used at last") })}))
 
 	setIdle(t, n, "busy", 9000)
 	named := UnlinkOptions{Names: []string{"busy"}, MinIdle: time.Hour}
@@ -299,7 +299,7 @@ func TestUnlinkWaitsForTheLazyFreeBacklog(t *testing.T) {
 	do(t, n, "COPY a b")
 	do(t, n, "COPY a c")
 	var freed []string
-	ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: keys}), RunOptions{Audit: lastMoment(func() {
+	ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: keys}), RunOptions{Audit: beforeRemoval(func() {
 		freed = append(freed, n.InfoMap(t.Context(), "memory").Item("Memory", "lazyfree_pending_objects"))
 	})})
 	assert.Equal(t, []string{"0", "0", "0"}, freed)
@@ -324,7 +324,7 @@ func TestUnlinkStopsAtABacklogThatDoesNotDrain(t *testing.T) {
 	p.patience = 3 * backlogPoll
 	outcomes, err := p.Run(t.Context(), RunOptions{Backup: path, OnOutcome: func(Outcome) { stuck.Store(true) }})
 	require.ErrorIs(t, err, errBacklog)
-	assert.Equal(t, map[string]string{"a": "unlinked", "b": "left: " + errBacklog.Error(), "c": "left: the run stopped before it"}, verdicts(outcomes))
+	assert.Equal(t, map[string]string{"a": "unlinked", "b": "left: " + errBacklog.Error(), "c": "left: the run stopped before it"}, resultsByName(outcomes))
 	assert.Equal(t, map[string]string{"a": "restored"}, restored(t, at(n.Addr), path, RestoreOptions{}))
 	assert.Equal(t, before, n.digest(t))
 }

@@ -148,11 +148,12 @@ func (c *Cache[V]) check(keys ...string) error {
 
 // bypasses reports whether reads of key must do without Redis.
 func (c *Cache[V]) bypasses(key string) bool {
-	return c.deleter.owes(key) || c.breakers.Open(key)
+	return c.deleter.hasFailedDelete(key) || c.breakers.Open(key)
 }
 
-// failed notes that a command on key failed. For an outage it returns the
-// channel of the breaker's verdict, and otherwise nil.
+// failed notes that a command on key failed. It returns nil for an error that
+// must go to the caller, and otherwise a channel that is closed once the breaker
+// knows whether the shard is down.
 func (c *Cache[V]) failed(key string, err error) <-chan struct{} {
 	if !errors.Is(err, context.Canceled) {
 		c.stats.redisErrors.Add(1)
@@ -163,7 +164,7 @@ func (c *Cache[V]) failed(key string, err error) <-chan struct{} {
 	if !breaker.Outage(err) {
 		return nil
 	}
-	return c.breakers.Suspect(key)
+	return c.breakers.Probe(key)
 }
 
 // await reports whether done came before the end of ctx.

@@ -44,16 +44,16 @@ func (c *Cache[V]) resolve(ctx context.Context, keys []string) ([]*flight, error
 	cut, rest := partition(flights, func(f *flight) bool { return c.bypasses(f.key) })
 	c.loadUnleased(ctx, cut)
 	if leaders := c.claims.join(rest); len(leaders) > 0 {
-		c.background(ctx, func(ctx context.Context) { c.pursue(ctx, leaders) })
+		c.background(ctx, func(ctx context.Context) { c.claimOrWait(ctx, leaders) })
 	}
 	return flights, nil
 }
 
-// pursue asks Redis about each flight until it has an outcome, a leader or a load.
-func (c *Cache[V]) pursue(ctx context.Context, flights []*flight) {
+// claimOrWait asks Redis about each flight until it has an outcome, a leader or a load.
+func (c *Cache[V]) claimOrWait(ctx context.Context, flights []*flight) {
 	token, began := c.leases.NewToken(), time.Now()
 	var waiting, won []*flight
-	c.claims.take(flights, func() { waiting, won = c.claim(ctx, token, c.sift(ctx, flights)) })
+	c.claims.take(flights, func() { waiting, won = c.claim(ctx, token, c.applyFilter(ctx, flights)) })
 	for len(waiting) > 0 {
 		if held, mine := token, won; len(mine) > 0 {
 			c.background(ctx, func(ctx context.Context) { c.load(ctx, held, mine) })
@@ -86,7 +86,7 @@ func (c *Cache[V]) claim(ctx context.Context, token string, flights []*flight) (
 		return flights[i].unusable, flights[i].awaited != ""
 	})
 	for i, f := range flights {
-		step := c.judge(f, token, cmds[i])
+		step := c.afterClaim(f, token, cmds[i])
 		if step != loadLeased {
 			c.holders.Delete(holding{f.key, token})
 		}
@@ -109,7 +109,7 @@ func (c *Cache[V]) claim(ctx context.Context, token string, flights []*flight) (
 	return waiting, won
 }
 
-func (c *Cache[V]) judge(f *flight, token string, reply *redis.Cmd) next {
+func (c *Cache[V]) afterClaim(f *flight, token string, reply *redis.Cmd) next {
 	stored, err := reply.Text()
 	if err != nil {
 		if c.failed(f.key, err) == nil {
@@ -141,7 +141,7 @@ func (c *Cache[V]) judge(f *flight, token string, reply *redis.Cmd) next {
 	case record.Token == f.awaited:
 		return poll
 	default:
-		return c.meetHolder(f, record.Token, stored)
+		return c.shareLoad(f, record.Token, stored)
 	}
 	return nothing
 }
@@ -151,9 +151,9 @@ func (c *Cache[V]) decodes(key, payload string) bool {
 	return err == nil
 }
 
-// meetHolder has f share the flight that makes or awaits the load, or be the one
+// shareLoad has f share the flight that makes or awaits the load, or be the one
 // that awaits it.
-func (c *Cache[V]) meetHolder(f *flight, token, stored string) next {
+func (c *Cache[V]) shareLoad(f *flight, token, stored string) next {
 	c.stopAwaiting(f)
 	var leader any
 	var found bool

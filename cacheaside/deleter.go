@@ -45,8 +45,8 @@ func newDeleter(erase func(context.Context, []string) ([]string, error), delay t
 	return &deleter{erase: erase, delay: delay, closing: make(chan struct{}), owed: map[string]uint64{}}
 }
 
-// owes reports whether Redis may hold a value of key that should be gone.
-func (d *deleter) owes(key string) bool {
+// hasFailedDelete reports whether Redis may hold a value of key that should be gone.
+func (d *deleter) hasFailedDelete(key string) bool {
 	if !d.owing.Load() {
 		return false
 	}

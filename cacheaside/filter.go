@@ -31,8 +31,8 @@ func (c *Cache[V]) BuildFilter(ctx context.Context, keys iter.Seq2[string, error
 	return nil
 }
 
-// sift finishes the flights that the filter rejects or is denied for, and returns the others.
-func (c *Cache[V]) sift(ctx context.Context, flights []*flight) (passed []*flight) {
+// applyFilter finishes the flights that the filter rejects or is denied for, and returns the others.
+func (c *Cache[V]) applyFilter(ctx context.Context, flights []*flight) (passed []*flight) {
 	if c.filter == nil {
 		return flights
 	}
@@ -65,8 +65,8 @@ func (c *Cache[V]) sift(ctx context.Context, flights []*flight) (passed []*fligh
 	return passed
 }
 
-// admit adds keys to the filter, if there is one.
-func (c *Cache[V]) admit(ctx context.Context, keys []string) error {
+// addToFilter adds keys to the filter, if there is one.
+func (c *Cache[V]) addToFilter(ctx context.Context, keys []string) error {
 	if c.filter == nil {
 		return nil
 	}

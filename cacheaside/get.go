@@ -103,7 +103,7 @@ func (c *Cache[V]) readMany(ctx context.Context, keys []string, values map[strin
 }
 
 // readFailed returns nil if the error of a GET is to count as a miss. It awaits
-// the breaker's verdict, so that a passing fault does not get round the lease,
+// the breaker's probe, so that a passing fault does not get round the lease,
 // and a lasting one is not sat out twice.
 func (c *Cache[V]) readFailed(ctx context.Context, key string, err error) error {
 	if errors.Is(err, redis.Nil) {
@@ -112,15 +112,15 @@ func (c *Cache[V]) readFailed(ctx context.Context, key string, err error) error 
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
 	}
-	verdict := c.failed(key, err)
-	if verdict == nil {
+	probed := c.failed(key, err)
+	if probed == nil {
 		return fmt.Errorf("cacheaside: %w", err)
 	}
-	await(ctx, verdict)
+	await(ctx, probed)
 	return ctx.Err()
 }
 
-// inspect judges what a plain read found, and counts it unless it is a miss. As
+// inspect decodes what a plain read found, and counts it unless it is a miss. As
 // that read may be behind, it decides no more than whether to answer from it.
 func (c *Cache[V]) inspect(key, stored string) (value V, found result, refresh bool) {
 	switch record := lease.Parse(stored); record.Entry {

@@ -41,7 +41,7 @@ func (c *Cache[V]) load(ctx context.Context, token string, flights []*flight) {
 		defer c.watch(ctx, token, flights)()
 	}
 	if len(flights) == 1 || c.cfg.LoadMany != nil {
-		c.settle(ctx, token, flights, c.fetch(ctx, keysOf(flights)))
+		c.storeAndFinish(ctx, token, flights, c.fetch(ctx, keysOf(flights)))
 		return
 	}
 	// A batch leaves room for other callers, and once refused does not queue again.
@@ -57,7 +57,7 @@ func (c *Cache[V]) load(ctx context.Context, token string, flights []*flight) {
 			if outcomes[0].overloaded() {
 				refused.Store(true)
 			}
-			c.settle(ctx, token, one, outcomes)
+			c.storeAndFinish(ctx, token, one, outcomes)
 			return nil
 		})
 	}
@@ -80,9 +80,9 @@ func (c *Cache[V]) watch(ctx context.Context, token string, flights []*flight) (
 	return stop
 }
 
-// settle finishes the flights only after Redis has their outcomes, so that a
+// storeAndFinish finishes the flights only after Redis has their outcomes, so that a
 // caller's next Get finds the value, or no lease.
-func (c *Cache[V]) settle(ctx context.Context, token string, flights []*flight, outcomes []outcome) {
+func (c *Cache[V]) storeAndFinish(ctx context.Context, token string, flights []*flight, outcomes []outcome) {
 	if token == noLease {
 		c.stats.unleased.Add(int64(len(flights)))
 		for i, f := range flights {

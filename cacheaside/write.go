@@ -58,7 +58,7 @@ func (c *Cache[V]) WriteThrough(ctx context.Context, key string, write func(ctx 
 	if err != nil || !held {
 		return err
 	}
-	if o := c.encode(value); o.err == nil && c.admit(ctx, keys) == nil {
+	if o := c.encode(value); o.err == nil && c.addToFilter(ctx, keys) == nil {
 		stored = c.succeeded(key, c.leases.Fill(ctx, token, keys, func(int) (string, time.Duration) { return c.entryOf(o) })[0])
 	}
 	return nil
@@ -92,21 +92,21 @@ func (c *Cache[V]) invalidate(ctx context.Context, keys ...string) error {
 // erase does an invalidation's work in Redis. It returns the keys for which that
 // failed, and one cause.
 func (c *Cache[V]) erase(ctx context.Context, keys []string) (undone []string, err error) {
-	var verdicts []<-chan struct{}
+	var probes []<-chan struct{}
 	// A pipeline at a time, so that a breaker that one opens spares the next.
 	for chunk := range slices.Chunk(keys, bulk.Size) {
-		for ; len(verdicts) > 0; verdicts = verdicts[1:] {
-			await(ctx, verdicts[0])
+		for ; len(probes) > 0; probes = probes[1:] {
+			await(ctx, probes[0])
 		}
-		filterErr := c.admit(ctx, chunk)
+		filterErr := c.addToFilter(ctx, chunk)
 		left, reachable := partition(chunk, func(key string) bool { return c.breakers.Open(key) })
 		if len(left) > 0 {
 			err = cmp.Or(err, errRedisDown)
 		}
 		for i, cmd := range bulk.Send(ctx, c.rdb, len(reachable), func(to redis.Cmdable, i int) *redis.IntCmd { return to.Del(ctx, reachable[i]) }) {
 			if cmd.Err() != nil {
-				if verdict := c.failed(reachable[i], cmd.Err()); verdict != nil {
-					verdicts = append(verdicts, verdict)
+				if probed := c.failed(reachable[i], cmd.Err()); probed != nil {
+					probes = append(probes, probed)
 				}
 				left, err = append(left, reachable[i]), cmd.Err()
 			}

@@ -195,7 +195,7 @@ func TestWritesInvalidateHoweverTheyEnd(t *testing.T) {
 		},
 	} {
 		run := func(end func(cancel func()) error) error {
-			redistest.Await(t, "no delete is owed", func() bool { return !c.deleter.owes(key) })
+			redistest.Await(t, "no delete is owed", func() bool { return !c.deleter.hasFailedDelete(key) })
 			requireGet(t, c, key, strconv.Itoa(version))
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
@@ -271,10 +271,10 @@ func TestARetryDoesNotSettleALaterFailure(t *testing.T) {
 		require.ErrorIs(t, d.delete(t.Context(), []string{"a"}), ErrNotInvalidated)
 		close(first)
 		second := <-retries
-		require.True(t, d.owes("a"))
+		require.True(t, d.hasFailedDelete("a"))
 		close(second)
 		synctest.Wait()
-		require.False(t, d.owes("a"))
+		require.False(t, d.hasFailedDelete("a"))
 		d.drain()
 	})
 }

@@ -120,7 +120,7 @@ func (s *scanCommand) write(cmd *cobra.Command, report *bigkey.Report) error {
 	}
 	path := s.output
 	earlier, err := checkOutput(path) // again, as the scan may have taken hours
-	if earlier && s.stunted(cmd.Context(), report) {
+	if earlier && s.keepsEarlier(cmd.Context(), report) {
 		path += ".partial"
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s keeps the earlier report; this one goes to %s.\n", s.output, path)
 		_, err = checkOutput(path)
@@ -136,9 +136,9 @@ func (s *scanCommand) write(cmd *cobra.Command, report *bigkey.Report) error {
 	return atomicfile.Write(path, mode, func(w io.Writer) error { return s.render(w, report) })
 }
 
-// stunted reports whether an earlier report is worth more than this one. Metrics
+// keepsEarlier reports whether an earlier report is worth more than this one. Metrics
 // of a scan that saw nothing are not: they raise the alert.
-func (s *scanCommand) stunted(ctx context.Context, r *bigkey.Report) bool {
+func (s *scanCommand) keepsEarlier(ctx context.Context, r *bigkey.Report) bool {
 	return !r.Complete && (ctx.Err() != nil || r.Scanned.Keys == 0 && s.format != "prometheus")
 }
 

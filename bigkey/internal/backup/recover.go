@@ -54,7 +54,7 @@ func (r *Reader) findTail(from int64) (int64, error) {
 			return nowhere, err
 		}
 		tail := r.offset
-		last, err := r.skipSound()
+		last, err := r.skipIntact()
 		if err != nil || last == nowhere {
 			return tail, err
 		}
@@ -84,8 +84,8 @@ func (r *Reader) skipToKey() (found bool, err error) {
 	}
 }
 
-// skipSound returns the offset of the first frame that is damaged or a false end, or nowhere.
-func (r *Reader) skipSound() (int64, error) {
+// skipIntact returns the offset of the first frame that is damaged or a false end, or nowhere.
+func (r *Reader) skipIntact() (int64, error) {
 	for {
 		start := r.offset
 		switch c, err := r.next(); {

@@ -1,7 +1,7 @@
 // Package measure decides which keys are big, without reading their values.
 //
 // Every key gets one cheap MEMORY USAGE. Each later step is only for the keys
-// that the steps before it left in doubt.
+// that the steps before it left undecided.
 package measure
 
 import (
@@ -75,19 +75,19 @@ func (m *Meter) Measure(ctx context.Context, c *deployment.Conn, keys []Key) err
 	if err := m.estimate(ctx, c, keys); err != nil {
 		return err
 	}
-	var doubtful []*Key
+	var undecided []*Key
 	for i := range keys {
-		if !m.settled(c, &keys[i]) {
-			doubtful = append(doubtful, &keys[i])
+		if !m.decided(c, &keys[i]) {
+			undecided = append(undecided, &keys[i])
 		}
 	}
 	for _, s := range []step{typeStep(), encodingStep(), resampleStep(c), lengthStep(c)} {
-		if err := s.run(ctx, c, doubtful); err != nil {
+		if err := s.run(ctx, c, undecided); err != nil {
 			return err
 		}
-		doubtful = slices.DeleteFunc(doubtful, func(k *Key) bool { return m.settled(c, k) })
+		undecided = slices.DeleteFunc(undecided, func(k *Key) bool { return m.decided(c, k) })
 	}
-	for _, k := range doubtful {
+	for _, k := range undecided {
 		if err := m.decide(ctx, c, k); err != nil {
 			return err
 		}
@@ -145,8 +145,8 @@ func (k *Key) setSize(reply wire.Reply, samples int64) {
 	}
 }
 
-// settled reports whether k is proven ordinary, or cannot be measured.
-func (m *Meter) settled(c *deployment.Conn, k *Key) bool {
+// decided reports whether k is proven ordinary, or cannot be measured.
+func (m *Meter) decided(c *deployment.Conn, k *Key) bool {
 	switch {
 	case k.Err != nil:
 		return true

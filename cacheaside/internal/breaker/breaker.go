@@ -40,19 +40,19 @@ type Set struct {
 	stop   context.CancelFunc
 	probes sync.WaitGroup
 
-	mu       sync.RWMutex
-	suspects map[string]*suspect
+	mu     sync.RWMutex
+	probed map[string]*probing
 }
 
-// suspect is a shard that is being probed.
-type suspect struct {
-	down   bool
-	judged chan struct{} // closed once it is found up or down
+// probing is the state of a shard that is being probed.
+type probing struct {
+	down  bool
+	known chan struct{} // closed once it is found up or down
 }
 
 // New returns a Set with every breaker closed.
 func New(rdb redis.UniversalClient, logger *slog.Logger) *Set {
-	s := &Set{rdb: rdb, logger: logger, suspects: map[string]*suspect{}}
+	s := &Set{rdb: rdb, logger: logger, probed: map[string]*probing{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -91,8 +91,8 @@ func (s *Set) Open(key string) bool {
 func (s *Set) down(shard string) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	found := s.suspects[shard]
-	return found != nil && found.down
+	state := s.probed[shard]
+	return state != nil && state.down
 }
 
 // ended keeps a cluster client that does not know its slots from going to ask.
@@ -110,31 +110,31 @@ func (s *Set) shardOf(key string) string {
 	return node.Options().Addr
 }
 
-// Suspect has key's shard probed, after a command on key failed. The channel is
+// Probe has key's shard probed, after a command on key failed. The channel is
 // closed, within a second, when Open knows the result.
-func (s *Set) Suspect(key string) <-chan struct{} {
+func (s *Set) Probe(key string) <-chan struct{} {
 	shard := s.shardOf(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	found := s.suspects[shard]
-	if found == nil {
-		found = &suspect{judged: make(chan struct{})}
+	state := s.probed[shard]
+	if state == nil {
+		state = &probing{known: make(chan struct{})}
 		if s.ctx.Err() != nil {
-			close(found.judged)
-			return found.judged
+			close(state.known)
+			return state.known
 		}
-		s.suspects[shard] = found
-		s.probes.Go(func() { s.probe(shard, key, found) })
+		s.probed[shard] = state
+		s.probes.Go(func() { s.probe(shard, key, state) })
 	}
-	return found.judged
+	return state.known
 }
 
 // probe follows the key, so it also ends when another node takes the shard over.
 // PTTL is a read that no cache answers.
-func (s *Set) probe(shard, key string, found *suspect) {
-	defer s.acquit(shard, found)
+func (s *Set) probe(shard, key string, state *probing) {
+	defer s.endProbe(shard, state)
 	// By default go-redis does not heed a context's deadline while it reads.
-	slow := time.AfterFunc(patience, func() { s.trip(shard, found, context.DeadlineExceeded) })
+	slow := time.AfterFunc(patience, func() { s.trip(shard, state, context.DeadlineExceeded) })
 	defer slow.Stop()
 	for {
 		err := s.rdb.PTTL(s.ctx, key).Err()
@@ -144,23 +144,23 @@ func (s *Set) probe(shard, key string, found *suspect) {
 		}
 		if shard == everyShard && s.shardOf(key) != everyShard {
 			// The client has learnt its slots, and the other shards may be well.
-			<-s.Suspect(key)
+			<-s.Probe(key)
 			return
 		}
-		s.trip(shard, found, err)
+		s.trip(shard, state, err)
 		if clock.Sleep(s.ctx, probeInterval) != nil {
 			return
 		}
 	}
 }
 
-func (s *Set) trip(shard string, found *suspect, cause error) {
+func (s *Set) trip(shard string, state *probing, cause error) {
 	s.mu.Lock()
-	trips := s.suspects[shard] == found && !found.down
+	trips := s.probed[shard] == state && !state.down
 	if trips {
-		found.down = true
+		state.down = true
 		s.open.Add(1)
-		close(found.judged)
+		close(state.known)
 	}
 	s.mu.Unlock()
 	if trips {
@@ -168,14 +168,14 @@ func (s *Set) trip(shard string, found *suspect, cause error) {
 	}
 }
 
-func (s *Set) acquit(shard string, found *suspect) {
+func (s *Set) endProbe(shard string, state *probing) {
 	s.mu.Lock()
-	delete(s.suspects, shard)
-	wasDown := found.down
+	delete(s.probed, shard)
+	wasDown := state.down
 	if wasDown {
 		s.open.Add(-1)
 	} else {
-		close(found.judged)
+		close(state.known)
 	}
 	s.mu.Unlock()
 	if wasDown && s.ctx.Err() == nil {

@@ -69,7 +69,7 @@ func (d *Decoder[V]) remember(payload string, other V) *decoded[V] {
 	p := planner{budget: 2 * (maxBytes - len(payload) - int(reflect.TypeFor[V]().Size()))}
 	known.detach = p.plan(reflect.ValueOf(&known.value).Elem())
 	p.plan(reflect.ValueOf(&other).Elem())
-	if !p.sound() {
+	if !p.sharesNothing() {
 		return nil
 	}
 	return known

@@ -25,8 +25,8 @@ type span struct{ start, end uintptr }
 
 var timeType = reflect.TypeFor[time.Time]()
 
-// sound reports whether the plans hold: a copy would part references that meet.
-func (p *planner) sound() bool {
+// sharesNothing reports whether the plans hold: a copy would part references that meet.
+func (p *planner) sharesNothing() bool {
 	slices.SortFunc(p.spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	for i := 1; i < len(p.spans); i++ {
 		if p.spans[i].start < p.spans[i-1].end {
@@ -36,8 +36,8 @@ func (p *planner) sound() bool {
 	return p.budget >= 0
 }
 
-// refer notes that v points at that many bytes, and reports whether to go on.
-func (p *planner) refer(v reflect.Value, bytes int) bool {
+// noteReference notes that v points at that many bytes, and reports whether to go on.
+func (p *planner) noteReference(v reflect.Value, bytes int) bool {
 	p.spans = append(p.spans, span{v.Pointer(), v.Pointer() + uintptr(bytes)})
 	p.budget -= bytes + referenceBytes
 	return p.budget >= 0
@@ -100,7 +100,7 @@ func (p *planner) planParts(v reflect.Value, n int, part func(reflect.Value, int
 }
 
 func (p *planner) planSlice(v reflect.Value) detacher {
-	if v.Cap() == 0 || !p.refer(v, v.Cap()*int(v.Type().Elem().Size())) {
+	if v.Cap() == 0 || !p.noteReference(v, v.Cap()*int(v.Type().Elem().Size())) {
 		return nil
 	}
 	n := v.Len()
@@ -117,7 +117,7 @@ func (p *planner) planSlice(v reflect.Value) detacher {
 }
 
 func (p *planner) planPointer(v reflect.Value) detacher {
-	if !p.refer(v, int(v.Type().Elem().Size())) {
+	if !p.noteReference(v, int(v.Type().Elem().Size())) {
 		return nil
 	}
 	target := v.Elem()
@@ -141,7 +141,7 @@ func (p *planner) planMap(v reflect.Value) detacher {
 	}
 	t := v.Type()
 	p.budget -= v.Len() * (referenceBytes + int(t.Key().Size()+t.Elem().Size()))
-	if !p.refer(v, 1) {
+	if !p.noteReference(v, 1) {
 		return nil
 	}
 	var pairs []pair
