@@ -75,9 +75,7 @@ func (r *removal) byScript(ctx context.Context) error {
 	if r.MinSize != measure.Never {
 		conditions = append(conditions, "size", strconv.FormatInt(r.MinSize, 10), "samples", strconv.Itoa(measure.SafeSamples))
 	}
-	if measure.Collection(r.key.Type) {
-		conditions = append(conditions, "length", measure.LengthCommand(r.key.Type))
-	} else if r.key.Type != "string" {
+	if !measure.Collection(r.key.Type) && r.key.Type != "string" {
 		return errNeedsWatch
 	}
 	if err := cmp.Or(r.announce(), ctx.Err()); err != nil {
@@ -157,9 +155,10 @@ func (r *removal) commitOnFullServer() error {
 
 // script returns the EVAL command, with the conditions that always apply and the given ones.
 func (r *removal) script(conditions ...string) []string {
-	args := []string{"EVAL", removeScript, "1", r.key.Name}
+	source := strings.ReplaceAll(removeScript, "$LENGTH", measure.LengthCommand(r.key.Type))
+	args := []string{"EVAL", source, "1", r.key.Name}
 	if r.trash != "" {
-		args = []string{"EVAL", removeScript, "2", r.key.Name, r.trash}
+		args = []string{"EVAL", source, "2", r.key.Name, r.trash}
 	}
 	args = append(args, "type", r.key.Type)
 	if r.idle > 0 {

@@ -9,8 +9,8 @@ import (
 	"github.com/heatsink/heatsink/internal/deployment"
 )
 
-// DigestFunction is Lua that defines streamDigest(key), for a script that must
-// know that a stream is as [StreamDigest] saw it.
+// DigestFunction is Lua that defines streamDigest(), for a script that must
+// know that the stream at KEYS[1] is as [StreamDigest] saw it.
 //
 //go:embed digest.lua
 var DigestFunction string
@@ -18,7 +18,7 @@ var DigestFunction string
 // StreamDigest sums up what can change in a stream without breaking a WATCH.
 // Call it before Read.
 func StreamDigest(ctx context.Context, c *deployment.Conn, key string) (string, error) {
-	digest, err := c.Paced(ctx, "EVAL", DigestFunction+"return streamDigest(KEYS[1])", "1", key)
+	digest, err := c.Paced(ctx, "EVAL", DigestFunction+"return streamDigest()", "1", key)
 	if err != nil {
 		return "", err
 	}

@@ -2,7 +2,7 @@
 -- walking its pending entries: one of those cannot change unless a count does,
 -- or the time at which its owner was last seen. That time is left out for a
 -- consumer that owns nothing, which may go on polling.
-local function streamDigest(key)
+local function streamDigest()
   local parts = {}
   local function add(info)
     local owns = false
@@ -22,6 +22,6 @@ local function streamDigest(key)
       end
     end
   end
-  add(redis.call('XINFO', 'STREAM', key, 'FULL', 'COUNT', 1))
+  add(redis.call('XINFO', 'STREAM', KEYS[1], 'FULL', 'COUNT', 1))
   return redis.sha1hex(table.concat(parts, ' '))
 end

@@ -33,8 +33,8 @@ const (
 //
 // The stored size rules, so processes that disagree on it still set the same bits.
 const prelude = `
-local key, HEADER = KEYS[1], 48
-local header = redis.call('GETRANGE', key, 0, HEADER - 1)
+local HEADER = 48
+local header = redis.call('GETRANGE', KEYS[1], 0, HEADER - 1)
 local complete, bits, hashes = string.match(header, '^hs1B([01])(%d%d%d%d%d%d%d%d%d%d)(%d%d)')
 bits, hashes = tonumber(bits), tonumber(hashes)
 local function history()
@@ -56,14 +56,14 @@ end
 var (
 	checkScript = redis.NewScript(prelude + `
 if complete ~= '1' or not whole() then return '' end
-local function isSet(bit) return redis.call('GETBIT', key, bit) == 1 end
+local function isSet(bit) return redis.call('GETBIT', KEYS[1], bit) == 1 end
 local found = {}
 for arg = 1, #ARGV, 2 do found[#found + 1] = all(arg, isSet) and '1' or '0' end
 return table.concat(found)`)
 
 	addScript = redis.NewScript(prelude + `
 if not complete then return '' end
-local function set(bit) return redis.call('SETBIT', key, bit, 1) end
+local function set(bit) return redis.call('SETBIT', KEYS[1], bit, 1) end
 for arg = 1, #ARGV, 2 do all(arg, set) end
 return string.sub(header, 6)`)
 
@@ -71,13 +71,13 @@ return string.sub(header, 6)`)
 if header ~= '' and not complete then return redis.error_reply('ERR the key holds something other than a filter') end
 if string.sub(header, 6, 17) == ARGV[1] and whole() then return string.sub(header, 6) end
 local bitmap = ARGV[1] .. ARGV[2] .. history()
-redis.call('SET', key, 'hs1B0' .. bitmap)
-redis.call('SETBIT', key, string.format('%.0f', HEADER * 8 + string.sub(ARGV[1], 1, 10) - 1), 0)
+redis.call('SET', KEYS[1], 'hs1B0' .. bitmap)
+redis.call('SETBIT', KEYS[1], string.format('%.0f', HEADER * 8 + string.sub(ARGV[1], 1, 10) - 1), 0)
 return bitmap`)
 
 	completeScript = redis.NewScript(prelude + `
 if string.sub(header, 6) ~= ARGV[1] or not whole() then return '' end
-redis.call('SETRANGE', key, 4, '1')
+redis.call('SETRANGE', KEYS[1], 4, '1')
 return ARGV[1]`)
 )
 
