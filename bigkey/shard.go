@@ -96,7 +96,7 @@ var errInterrupted = errors.New("the scan was interrupted")
 
 func transient(err error) bool {
 	if wire.Answered(err) {
-		return wire.HasCode(err, "LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN")
+		return wire.Outage(err)
 	}
 	return err != nil && !errors.Is(err, errNewProcess)
 }

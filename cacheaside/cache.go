@@ -161,7 +161,7 @@ func (c *Cache[V]) failed(key string, err error) <-chan struct{} {
 	if breaker.Denied(err) { // no caller hears of a refresh's or a renewal's
 		c.denialLog.Do(func() { c.cfg.Logger.Warn("Redis denies a command that the cache needs", "error", err) })
 	}
-	if !breaker.Outage(err) {
+	if breaker.Refused(err) {
 		return nil
 	}
 	return c.breakers.Probe(key)

@@ -3,6 +3,8 @@ package wire
 import (
 	"errors"
 	"strings"
+
+	"github.com/heatsink/heatsink/internal/outage"
 )
 
 // Error is a server's answer to a command that it did not run. It is safe to print.
@@ -23,6 +25,9 @@ func HasCode(err error, codes ...string) bool {
 	}
 	return false
 }
+
+// Outage reports whether err is an answer that says to try again later.
+func Outage(err error) bool { return outage.Answer(answer(err)) }
 
 // Redirected reports whether a cluster node says that the key is elsewhere or on its way there.
 func Redirected(err error) bool { return HasCode(err, "MOVED", "ASK", "TRYAGAIN") }

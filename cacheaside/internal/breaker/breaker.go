@@ -7,10 +7,7 @@ package breaker
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/limit"
 	"github.com/heatsink/heatsink/internal/topology"
 )
 
@@ -55,29 +51,6 @@ func New(rdb redis.UniversalClient, logger *slog.Logger) *Set {
 	s := &Set{rdb: rdb, logger: logger, probed: map[string]*probing{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s
-}
-
-// Outage reports whether err means that Redis cannot serve just now. The others
-// are no reason to turn to a database: a denial, a key of another type, a closed
-// client, and the hook's own refusals.
-func Outage(err error) bool {
-	return !Denied(err) && !errors.Is(err, redis.ErrClosed) && !errors.Is(err, limit.ErrExceeded) && !strings.Contains(err.Error(), "WRONGTYPE")
-}
-
-// denials are the wordings that have no error code of their own, as nothing has inside a script.
-var denials = []string{
-	"The user executing the script can't", // up to Redis 7.0
-	"ACL failure in script",               // later, and Valkey
-	"ERR unknown command",
-	"command called from", // unknown, in a script
-	"DB index is out of range",
-}
-
-// Denied reports whether Redis will go on refusing the command until someone
-// changes the credentials, the permissions or the configuration.
-func Denied(err error) bool {
-	return redis.IsAuthError(err) || redis.IsPermissionError(err) ||
-		slices.ContainsFunc(denials, func(wording string) bool { return strings.Contains(err.Error(), wording) })
 }
 
 // OpenCount returns the number of open breakers.
@@ -139,7 +112,7 @@ func (s *Set) probe(shard, key string, state *probing) {
 	for {
 		err := s.rdb.PTTL(s.ctx, key).Err()
 		// For a slot without a node, the client picks any, and that one is well.
-		if err == nil || !Outage(err) || s.ctx.Err() != nil || redis.HasErrorPrefix(err, "CLUSTERDOWN Hash slot not served") {
+		if err == nil || !showsDown(err) || s.ctx.Err() != nil || redis.HasErrorPrefix(err, "CLUSTERDOWN Hash slot not served") {
 			return
 		}
 		if shard == everyShard && s.shardOf(key) != everyShard {
