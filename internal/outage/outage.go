@@ -18,7 +18,8 @@ import (
 var answers = []string{
 	"LOADING ", "BUSY ", "CLUSTERDOWN ", "MASTERDOWN ", "TRYAGAIN ", "max number of clients",
 	"upstream failure", "no upstream host", // Envoy
-	"redis temporary failure", // Tair
+	"redis temporary failure",                                                // Tair
+	"Connection refused", "Connection timed out", "Connection reset by peer", // twemproxy
 }
 
 // unroutable are the texts of go-redis's errors that it exports no value for.

@@ -21,7 +21,7 @@ func TestErrorReplies(t *testing.T) {
 	for text, want := range map[string]bool{
 		"LOADING Redis is loading": true, "BUSY Redis is busy running a script": true, "CLUSTERDOWN down": true,
 		"MASTERDOWN Link with MASTER is down": true, "TRYAGAIN Multiple keys": true, "ERR max number of clients reached": true,
-		"upstream failure": true, "no upstream host": true, "ERR redis temporary failure": true,
+		"upstream failure": true, "no upstream host": true, "ERR redis temporary failure": true, "ERR Connection refused": true,
 
 		"NOAUTH required": false, "NOPERM no": false, "WRONGPASS no": false, "WRONGTYPE no": false, "BUSYKEY exists": false,
 		"OOM command not allowed": false, "READONLY replica": false, "ERR unknown command 'upstream failure'": false,
