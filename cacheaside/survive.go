@@ -41,7 +41,7 @@ func survives(want, got reflect.Value, depth int) error {
 		return fieldsSurvive(want, got, depth)
 	case reflect.Pointer:
 		if want.IsNil() || got.IsNil() {
-			return unless(want.IsNil() == got.IsNil())
+			return unless(want.IsNil() == got.IsNil() || got.IsNil() && want.Elem().IsZero())
 		}
 		return survives(want.Elem(), got.Elem(), depth)
 	case reflect.Interface:
@@ -151,6 +151,10 @@ func survivesUntyped(want, got reflect.Value, depth int) error {
 		return unless(!got.IsValid())
 	case got.IsValid() && got.Type() == reflect.TypeFor[json.Number]():
 		return unless(string(jsonOf(want)) == got.String())
+	case kind == reflect.Struct, marshals(want.Type()),
+		kind == reflect.Slice && got.Kind() == reflect.String, // bytes
+		kind == reflect.Map && want.Type().Key().Kind() != reflect.String:
+		return survivesAsJSON(want, got, depth)
 	case got.CanFloat():
 		if sameNumber(want, got.Float()) {
 			return nil
@@ -159,11 +163,30 @@ func survivesUntyped(want, got reflect.Value, depth int) error {
 		return unless(want.Bool() == got.Bool())
 	case kind == reflect.String && got.Kind() == kind:
 		return sameString(want.String(), got.String())
-	case (kind == reflect.Slice || kind == reflect.Array) && got.Kind() == reflect.Slice && !marshals(want.Type()),
-		kind == reflect.Map && got.Kind() == kind && want.Type().Key().Kind() == reflect.String:
+	case (kind == reflect.Slice || kind == reflect.Array) && got.Kind() == reflect.Slice, kind == reflect.Map && got.Kind() == kind:
 		return elementsSurvive(want, got, depth, survivesUntyped)
 	}
 	return fmt.Errorf("an interface holds this %v, and %w; use a concrete type", want.Type(), errChanged)
+}
+
+// survivesAsJSON is for a value in an interface that comes back in another form,
+// as a time does as text. Its JSON must hold all of it, and got all of its JSON.
+func survivesAsJSON(want, got reflect.Value, depth int) error {
+	data, typed := jsonOf(want), reflect.New(want.Type())
+	if !marshals(want.Type()) && json.Unmarshal(data, typed.Interface()) == nil {
+		if err := survives(want, typed.Elem(), depth); err != nil {
+			return err
+		}
+	} else if bytes.Contains(data, []byte(`\ufffd`)) { // how JSON writes an invalid byte, and not the character itself
+		return errNotUTF8
+	}
+	var exact any
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	if decoder.Decode(&exact) != nil {
+		return errChanged
+	}
+	return survivesUntyped(reflect.ValueOf(exact), got, depth)
 }
 
 func sameNumber(want reflect.Value, got float64) bool {

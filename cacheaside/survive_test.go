@@ -73,6 +73,17 @@ func (s *shuffled) UnmarshalJSON(data []byte) error {
 	return err
 }
 
+// state, and so ticket, can be written but not read back.
+type (
+	state  int
+	ticket struct {
+		State state
+		Note  string
+	}
+)
+
+func (state) MarshalText() ([]byte, error) { return []byte("open"), nil }
+
 // party restores what its interfaces held.
 type party struct{ Buyer, Number any }
 
@@ -98,7 +109,7 @@ func TestTheDefaultCodecRefusesWhatItWouldChange(t *testing.T) {
 	assertRefused(t, rdb, map[string]any{"secret": []string{binary}}, "UTF-8")
 	for _, content := range []any{
 		1<<53 + 1, int64(math.MinInt64 + 1), int64(math.MaxInt64), uint64(math.MaxUint64), new(1<<53 + 1), []int{1<<53 + 1},
-		json.Number("9007199254740993"), big.NewInt(1), []byte("secret"), time.Now(), buyer{1}, &buyer{1}, map[int]int{1: 1}, errors.New("secret"),
+		json.Number("9007199254740993"), big.NewInt(1<<53 + 1), buyer{1<<53 + 1}, &buyer{1<<53 + 1}, map[int]int{1: 1<<53 + 1},
 	} {
 		assertRefused(t, rdb, content, "concrete type")
 		assertRefused(t, rdb, struct{ Row map[string]any }{map[string]any{"secret": content}}, "field Row")
@@ -112,7 +123,10 @@ func TestTheDefaultCodecRefusesWhatItWouldChange(t *testing.T) {
 		Name string
 	}{time.Now(), "secret"}, "field Name")
 	assertRefused(t, rdb, struct{ cents int }{1}, "no exported field")
-	assertRefused(t, rdb, new([]int(nil)), "changed")
+	assertRefused[any](t, rdb, errors.New("secret"), "no exported field")
+	for _, content := range []any{extras{binary}, wrapped{binary}, map[int]string{1: binary}, ticket{Note: binary}} {
+		assertRefused(t, rdb, content, "UTF-8")
+	}
 	assertRefused(t, rdb, time.Date(1900, 1, 1, 0, 0, 0, 0, time.FixedZone("Amsterdam", 1172)), "changed")
 }
 
@@ -157,6 +171,13 @@ func TestTheDefaultCodecStoresOrdinaryValuesAsEver(t *testing.T) {
 		"numbers": []any{1, uint8(2), -1 << 53, 0.1, float32(0.1), json.Number("0.10"), new(3), time.Second},
 		"others":  []any{nil, true, "a", []string{"b"}, [1]int{1}, []int(nil), (*int)(nil), (*time.Time)(nil), map[string]int{"c": 1}},
 	})
+	assertStored(t, rdb, new([]int(nil)))
+	for _, column := range []any{
+		time.Now(), new(time.Now()), []byte{0xff}, big.NewInt(1), buyer{1}, &buyer{1}, []buyer{{1}}, map[int]int{1: 1}, netip.IPv6Loopback(),
+		json.RawMessage(`{"a": [0.1]}`), sql.NullString{String: "a", Valid: true}, wrapped{"a"}, state(1), ticket{1, "a"}, party{&buyer{1}, 1},
+	} {
+		assertStored(t, rdb, map[string]any{"column": column})
+	}
 	set := shuffled{}
 	for i := range 100 {
 		set[i] = true
