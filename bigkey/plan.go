@@ -8,7 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/heatsink/heatsink/bigkey/internal/chunk"
+	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/wire"
@@ -154,6 +157,7 @@ func (p *Plan) choose(ctx context.Context) error {
 		p.Spared = append(p.Spared, outcomeOf(k, p.overLimit()))
 	}
 	p.Keys = p.Keys[:min(len(p.Keys), p.opts.MaxKeys)]
+	p.noteOtherThreshold()
 	for _, k := range p.Keys {
 		if !chunk.Drainable(k.Type) {
 			p.note(fmt.Sprintf("a %s cannot be emptied in batches, and UNLINK stalls the server unless its module frees it in the background",
@@ -161,6 +165,31 @@ func (p *Plan) choose(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// noteOtherThreshold points out the keys under a threshold that the user set,
+// and may take for a filter.
+func (p *Plan) noteOtherThreshold() {
+	var small, short int64
+	for _, k := range p.Keys {
+		if k.Bytes != nil && *k.Bytes < p.opts.MinSize {
+			small++
+		} else if orZero(k.Elements) < p.opts.MinElements {
+			short++
+		}
+	}
+	if p.opts.MinSize == measure.Never || p.opts.MinElements == measure.Never {
+		return
+	}
+	const text = "either threshold makes a key big, so the plan takes %s under %s that reached %s"
+	size := fmt.Sprintf("--min-size (%s bytes)", humanize.Comma(p.opts.MinSize))
+	elements := fmt.Sprintf("--min-elements (%s)", humanize.Comma(p.opts.MinElements))
+	if small > 0 && p.opts.MinSize != DefaultMinSize {
+		p.note(fmt.Sprintf(text, count(small, "key"), size, elements))
+	}
+	if short > 0 && p.opts.MinElements != DefaultMinElements {
+		p.note(fmt.Sprintf(text, count(short, "key"), elements, size))
+	}
 }
 
 func (p *Plan) note(text string) {

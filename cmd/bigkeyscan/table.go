@@ -103,7 +103,7 @@ func writeCaveats(w io.Writer, r *bigkey.Report) {
 	writeList(w, "Notes", r.Notes)
 	writeList(w, "INCOMPLETE: big keys may be missing from the report", r.Reasons)
 	if r.ACL != "" {
-		fmt.Fprintf(w, "\nThis gives the user all that a scan needs:\n  %s\n", r.ACL)
+		fmt.Fprintf(w, "\nWith >PASSWORD added, this makes a separate user for scans; pass it with --user:\n  %s\n", r.ACL)
 	}
 }
 

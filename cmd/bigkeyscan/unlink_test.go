@@ -50,3 +50,15 @@ func TestTheLongestTTLIsShown(t *testing.T) {
 	assert.Regexp(t, ` 292,471,\d{3}y `, s.expect(0, "scan").stdout)
 	assert.Regexp(t, `,92233\d{11},`, s.expect(0, "--format csv").stdout)
 }
+
+func TestThePlanSaysWhichKeysAreUnderARaisedThreshold(t *testing.T) {
+	s := newSession(t).plant()
+	planAfter := func(scan string) string {
+		s.expect(0, "-o report.json "+scan)
+		return s.expect(0, "unlink --from report.json --dry-run").stdout
+	}
+	assert.Contains(t, planAfter("--min-size 100MB"), "takes 2 keys under --min-size (100,000,000 bytes) that reached --min-elements (5,000)")
+	assert.Contains(t, planAfter("--min-elements 9000"), "takes 1 key under --min-elements (9,000) that reached --min-size")
+	assert.NotContains(t, planAfter(""), "Note:")
+	assert.NotContains(t, s.expect(0, "unlink --dry-run --min-size 10 cart:1").stdout, "Note:")
+}
