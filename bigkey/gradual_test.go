@@ -61,3 +61,18 @@ func TestTheTrashIsNamedBeforeTheRenameAndAfterALostAnswer(t *testing.T) {
 	assert.Contains(t, first.Trash, "k:bigkeyscan-trash-")
 	assert.Contains(t, result, `unfinished: the server did not say whether it was renamed to "`+first.Trash)
 }
+
+// So few links leave islands in the graph as vectors go.
+func TestAVectorSetThatFallsApartDoesNotHangTheServer(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	if !n.Knows(t, "VREM") {
+		t.Skip("the server lacks the type")
+	}
+	for part := range 10 {
+		do(t, n, "EVAL", `math.randomseed(ARGV[1])
+			for i = 1, 2000 do redis.call('VADD', 'k', 'VALUES', 2, math.random(), math.random(), ARGV[1] .. ':' .. i, 'M', 4, 'EF', 8) end return 0`, 0, part)
+	}
+	require.Equal(t, "unlinked", ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{})["k"])
+	assert.EqualValues(t, 0, do(t, n, "DBSIZE"))
+}

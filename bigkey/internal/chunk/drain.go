@@ -86,12 +86,14 @@ func (d *drainer) trim(keyType string) error {
 // vectors goes by the clock, as VREM relinks a vector's neighbours at a cost that depends on the set.
 func (d *drainer) vectors() error {
 	for sizer := (pace.Sizer{Min: 1, Max: maxElements}); ; sizer.Record(d.conn.Work) {
-		members, err := d.conn.Paced(d.ctx, "VRANDMEMBER", d.key, strconv.Itoa(sizer.Size()))
+		// A negative count allows repeats. With a positive one, the server walks the
+		// graph until it has that many, for ever if removals have cut the rest off.
+		members, err := d.conn.Paced(d.ctx, "VRANDMEMBER", d.key, strconv.Itoa(-sizer.Size()))
 		if err != nil || len(members.Items) == 0 {
 			return err
 		}
-		for _, member := range members.Items {
-			d.conn.Queue("VREM", d.key, member.Text)
+		for _, member := range slices.Compact(slices.Sorted(slices.Values(members.Texts()))) {
+			d.conn.Queue("VREM", d.key, member)
 		}
 		if err := d.send(); err != nil {
 			return err
