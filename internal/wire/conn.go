@@ -12,9 +12,10 @@ const maxReplyDepth = 16
 // Conn pipelines commands. After any error but an Error it is closed for good.
 // Only Close may be called concurrently.
 //
-// Unlike go-redis, it never reconnects and never repeats a command: a SCAN
-// cursor, a SELECT and a WATCH all die with their connection, and a delete that
-// went on without them would hit the wrong key.
+// It never reconnects or repeats a command, since a SELECT and a WATCH die with
+// their connection. Nor does a redis.Conn without retries, but that makes an object
+// for each command, and a scan on it takes over twice the processor time: see
+// BenchmarkClient in bench/bigkey.
 type Conn struct {
 	link    net.Conn
 	in      *Reader

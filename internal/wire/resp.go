@@ -1,5 +1,5 @@
-// Package wire speaks Redis's protocol on connections that go-redis cannot
-// provide: the tracking link, and those of bigkey.
+// Package wire speaks Redis's protocol where go-redis does not serve: on the
+// tracking link, which must read pushes while idle, and in bigkey, for speed.
 package wire
 
 import (
