@@ -12,29 +12,32 @@ import (
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
-func TestNewerTypesAreEmptiedInBatches(t *testing.T) {
+func TestGradualEmptiesAnArrayInBatches(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		add, remove string
-		gradual     bool
-		batches     int
-	}{
-		"vector set":         {"'VADD', 'k', 'VALUES', 2, i % 61, i % 67, 'e' .. i", "VREM", false, 2500},
-		"gradual vector set": {"'VADD', 'k', 'VALUES', 2, i % 61, i % 67, 'e' .. i", "VREM", true, 2500},
-		"gradual array":      {"'ARMSET', 'k', i * 1000, i, '18446744073709551000', 1", "ardelrange", true, 3},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			n := start(t)
-			if !n.Knows(t, c.remove) {
-				t.Skip("the server lacks the type")
-			}
-			do(t, n, "EVAL", "for i = 1, 2500 do redis.call("+c.add+") end return 0", 0)
-			assert.Equal(t, "unlinked", ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Gradual: c.gradual})["k"])
-			assert.Equal(t, c.batches, n.calls(t, c.remove))
-			assert.EqualValues(t, 0, do(t, n, "DBSIZE"))
-		})
+	n := start(t)
+	if !n.Knows(t, "ardelrange") {
+		t.Skip("the server has no arrays")
 	}
+	do(t, n, "EVAL", "for i = 1, 2500 do redis.call('ARMSET', 'k', i * 1000, i, '18446744073709551000', 1) end return 0", 0)
+	assert.Equal(t, "unlinked", ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{Gradual: true})["k"])
+	assert.Equal(t, 3, n.calls(t, "ardelrange"))
+	assert.EqualValues(t, 0, do(t, n, "DBSIZE"))
+}
+
+func TestAVectorSetIsNeverEmptiedByVREM(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	if !n.Knows(t, "vrem") {
+		t.Skip("the server has no vector sets")
+	}
+	do(t, n, "EVAL", "for i = 1, 2500 do redis.call('VADD', 'k', 'VALUES', 2, i % 61, i % 67, 'e' .. i) end return 0", 0)
+	plan := func() *Plan { return planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}}) }
+	assert.Contains(t, strings.Join(plan().Notes, ""), "UNLINK stalls the server while it frees a vector set")
+	assert.Contains(t, ran(t, plan(), RunOptions{Gradual: true})["k"], "left: a vectorset cannot be emptied in batches")
+	assert.EqualValues(t, 2500, do(t, n, "VCARD k"))
+	assert.Equal(t, "unlinked", ran(t, plan(), RunOptions{})["k"])
+	assert.Zero(t, n.calls(t, "vrem"))
+	assert.EqualValues(t, 0, do(t, n, "DBSIZE"))
 }
 
 func TestGradualLeavesATypeThatItCannotEmpty(t *testing.T) {
@@ -60,19 +63,4 @@ func TestTheTrashIsNamedBeforeTheRenameAndAfterALostAnswer(t *testing.T) {
 	assert.Equal(t, started, first.Outcome)
 	assert.Contains(t, first.Trash, "k:bigkeyscan-trash-")
 	assert.Contains(t, result, `unfinished: the server did not say whether it was renamed to "`+first.Trash)
-}
-
-// So few links leave islands in the graph as vectors go.
-func TestAVectorSetThatFallsApartDoesNotHangTheServer(t *testing.T) {
-	t.Parallel()
-	n := start(t)
-	if !n.Knows(t, "VREM") {
-		t.Skip("the server lacks the type")
-	}
-	for part := range 10 {
-		do(t, n, "EVAL", `math.randomseed(ARGV[1])
-			for i = 1, 2000 do redis.call('VADD', 'k', 'VALUES', 2, math.random(), math.random(), ARGV[1] .. ':' .. i, 'M', 4, 'EF', 8) end return 0`, 0, part)
-	}
-	require.Equal(t, "unlinked", ran(t, planned(t, at(n.Addr), UnlinkOptions{Names: []string{"k"}}), RunOptions{})["k"])
-	assert.EqualValues(t, 0, do(t, n, "DBSIZE"))
 }

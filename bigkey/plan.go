@@ -159,7 +159,10 @@ func (p *Plan) choose(ctx context.Context) error {
 	p.Keys = p.Keys[:min(len(p.Keys), p.opts.MaxKeys)]
 	p.noteOtherThreshold()
 	for _, k := range p.Keys {
-		if !chunk.Drainable(k.Type) {
+		if k.Type == "vectorset" {
+			p.note("UNLINK stalls the server while it frees a vector set, for up to about 30 ms per 100,000 vectors; " +
+				"emptying it in batches is no way out, as VREM can crash the server")
+		} else if !chunk.Drainable(k.Type) {
 			p.note(fmt.Sprintf("a %s cannot be emptied in batches, and UNLINK stalls the server unless its module frees it in the background",
 				keyname.Text(k.Type)))
 		}
@@ -167,7 +170,7 @@ func (p *Plan) choose(ctx context.Context) error {
 	return nil
 }
 
-// noteOtherThreshold points out the keys under a threshold that the user set,
+// noteOtherThreshold points out the keys under a threshold that the user raised,
 // and may take for a filter.
 func (p *Plan) noteOtherThreshold() {
 	var small, short int64
@@ -184,10 +187,10 @@ func (p *Plan) noteOtherThreshold() {
 	const text = "either threshold makes a key big, so the plan takes %s under %s that reached %s"
 	size := fmt.Sprintf("--min-size (%s bytes)", humanize.Comma(p.opts.MinSize))
 	elements := fmt.Sprintf("--min-elements (%s)", humanize.Comma(p.opts.MinElements))
-	if small > 0 && p.opts.MinSize != DefaultMinSize {
+	if small > 0 && p.opts.MinSize > DefaultMinSize {
 		p.note(fmt.Sprintf(text, count(small, "key"), size, elements))
 	}
-	if short > 0 && p.opts.MinElements != DefaultMinElements {
+	if short > 0 && p.opts.MinElements > DefaultMinElements {
 		p.note(fmt.Sprintf(text, count(short, "key"), elements, size))
 	}
 }

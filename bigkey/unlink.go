@@ -29,7 +29,7 @@ const (
 )
 
 // newerDrainCommands are apart because a server without the type would reject a rule for them.
-var newerDrainCommands = map[string]string{"vectorset": "vrandmember vrem", "array": "arscan ardelrange"}
+var newerDrainCommands = map[string]string{"array": "arscan ardelrange"}
 
 var (
 	errAudit   = errors.New("cannot write the audit log")
@@ -43,7 +43,7 @@ type RunOptions struct {
 	// Audit gets a JSON line for each outcome, and one before each removal.
 	Audit io.Writer
 	// Gradual renames each key and empties it in batches, in place of UNLINK. A
-	// vector set always goes that way, as UNLINK would stall the server.
+	// key of a type that cannot be, such as a vector set, stays.
 	Gradual bool
 	// OnOutcome is called as each of the plan's Keys is settled.
 	OnOutcome func(Outcome)
@@ -113,15 +113,12 @@ func (u *unlinker) tryKey(ctx context.Context, k Key) (o Outcome, fatal error) {
 	return o, fatal
 }
 
-// gradual reports whether a key of the type is to be emptied in batches.
-func (u *unlinker) gradual(keyType string) bool { return u.Gradual || chunk.UnlinkStalls(keyType) }
-
 func (u *unlinker) commands(keyType string) string {
 	commands := unlinkCommands
 	if u.file != nil {
 		commands += " " + readCommands
 	}
-	if u.gradual(keyType) {
+	if u.Gradual {
 		commands += " " + drainCommands + " " + newerDrainCommands[keyType]
 	}
 	return commands
@@ -137,7 +134,7 @@ func (u *unlinker) remove(ctx context.Context, k *Key) error {
 		return err
 	}
 	r := &removal{check: check{UnlinkOptions: &u.opts, conn: c, key: k}}
-	if u.gradual(k.Type) {
+	if u.Gradual {
 		if !chunk.Drainable(k.Type) {
 			return spared{Left, fmt.Sprintf("a %s cannot be emptied in batches; without --gradual it is unlinked at once", keyname.Text(k.Type))}
 		}

@@ -5,11 +5,9 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/heatsink/heatsink/bigkey/internal/measure"
 	"github.com/heatsink/heatsink/internal/deployment"
-	"github.com/heatsink/heatsink/internal/pace"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 
@@ -17,12 +15,13 @@ import (
 const replicaLag = 16
 
 // Drainable reports whether Drain can delete a key of the type.
+//
+// A vector set is not one, though UNLINK frees it on the thread that serves clients.
+// On Redis 8.8.0, VREM can crash the server as the graph thins out, and VRANDMEMBER
+// can then loop for ever (github.com/redis/redis/issues/15424 has replicas crash too).
 func Drainable(keyType string) bool {
-	return measure.Collection(keyType) || keyType == "string" || keyType == "vectorset" || keyType == "array"
+	return measure.Collection(keyType) || keyType == "string" || keyType == "array"
 }
-
-// UnlinkStalls reports whether even UNLINK frees a key of the type on the thread that serves clients.
-func UnlinkStalls(keyType string) bool { return keyType == "vectorset" }
 
 // Drain deletes a key of a Drainable type in batches, without needing UNLINK.
 // Nobody else may be using the key.
@@ -45,8 +44,6 @@ func Drain(ctx context.Context, c *deployment.Conn, key, keyType string) error {
 		err = d.scan("SSCAN", func(members []string) error { return d.remove("SREM", members...) })
 	case "list", "zset", "stream":
 		err = d.trim(keyType)
-	case "vectorset":
-		err = d.vectors()
 	case "array":
 		err = d.array()
 	}
@@ -81,24 +78,6 @@ func (d *drainer) trim(keyType string) error {
 		}
 	}
 	return err
-}
-
-// vectors goes by the clock, as VREM relinks a vector's neighbours at a cost that depends on the set.
-func (d *drainer) vectors() error {
-	for sizer := (pace.Sizer{Min: 1, Max: maxElements}); ; sizer.Record(d.conn.Work) {
-		// A negative count allows repeats. With a positive one, the server walks the
-		// graph until it has that many, for ever if removals have cut the rest off.
-		members, err := d.conn.Paced(d.ctx, "VRANDMEMBER", d.key, strconv.Itoa(-sizer.Size()))
-		if err != nil || len(members.Items) == 0 {
-			return err
-		}
-		for _, member := range slices.Compact(slices.Sorted(slices.Values(members.Texts()))) {
-			d.conn.Queue("VREM", d.key, member)
-		}
-		if err := d.send(); err != nil {
-			return err
-		}
-	}
 }
 
 // array leaves to UNLINK the indexes that are too large for a reply.
