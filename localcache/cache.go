@@ -2,28 +2,29 @@
 // invalidation that wins every race with a fill.
 //
 // A fill takes a [Ticket] from the [Key], fetches, and puts the result into a
-// [Slot]. When room is short, the slots most in demand keep theirs. For
-// deadlines, the caller passes the time in, as a positive duration since any
-// fixed moment.
+// [Slot]. Ristretto keeps the budget and chooses what to admit and evict, by the
+// demand for each slot. For deadlines, the caller passes the time in, as a
+// positive duration since any fixed moment.
 package localcache
 
 import (
-	"container/heap"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 )
 
+// maxTries bounds how often one Put asks ristretto for other victims.
+const maxTries = 8
+
 // Cache is the budget that slots share. It is safe for concurrent use.
 type Cache[V any] struct {
-	maxBytes int64
-	started  time.Time
+	started time.Time
 
-	mu               sync.Mutex
-	filled           byDemand[V]
-	bytes, evictions int64
-	puts             uint64
-	closed           bool
+	mu                 sync.Mutex
+	policy             *policy[V]
+	entries, evictions int64
+	closed             bool
 }
 
 // Stats describes a Cache.
@@ -33,18 +34,23 @@ type Stats struct {
 	Evictions int64
 }
 
-// New returns a cache of at most maxBytes. It expects about that many slots, and
-// works with any number.
+// New returns a cache of at most maxBytes, which must be closed. It is tuned for
+// about that many slots, and works with any number.
 func New[V any](maxBytes int64, slots int) (*Cache[V], error) {
 	if maxBytes <= 0 || slots <= 0 {
 		return nil, errors.New("localcache: maxBytes and slots must be positive")
 	}
-	return &Cache[V]{maxBytes: maxBytes, started: time.Now(), filled: make(byDemand[V], 0, slots)}, nil
+	p, err := newPolicy[V](maxBytes, slots)
+	if err != nil {
+		return nil, fmt.Errorf("localcache: %w", err)
+	}
+	return &Cache[V]{started: time.Now(), policy: p}, nil
 }
 
 // Put stores e, which takes that many bytes, unless the slot holds the result of
 // a later fetch. If there is no room, it empties the slot and reports false. It
-// takes the cache's lock, so it belongs off the path of a hit.
+// takes the cache's lock and may wait for ristretto's goroutines, so it belongs
+// off the path of a hit.
 func (c *Cache[V]) Put(s *Slot[V], e *Entry[V], bytes int64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -54,53 +60,74 @@ func (c *Cache[V]) Put(s *Slot[V], e *Entry[V], bytes int64) bool {
 	if old := s.entry.Load(); old != nil && old.Ticket.sent > e.Ticket.sent {
 		return true
 	}
-	c.release(s) // the old entry goes on answering meanwhile
-	bytes = max(bytes, 1)
-	if !c.makeRoom(s, bytes) {
-		s.entry.Store(nil)
-		c.evictions++
-		return false
+	if bytes = max(bytes, 1); bytes != s.bytes {
+		// Ristretto evicts nothing when an update makes an item grow.
+		c.release(s) // the old entry goes on answering meanwhile
+		s.bytes = bytes
+		c.entries++
+		if !c.admit(s) {
+			c.evict(s)
+			return false
+		}
 	}
-	c.puts++
-	s.lastPut, s.bytes = c.puts, bytes
-	c.hold(s)
 	s.entry.Store(e)
 	return true
 }
 
-// makeRoom evicts the slots least in demand, but only if that frees enough.
-func (c *Cache[V]) makeRoom(s *Slot[V], bytes int64) bool {
-	if bytes > c.maxBytes {
+// admit asks ristretto for room. Ristretto picks victims from a small sample, and
+// may evict some before it refuses. So its victims keep their entries until the
+// outcome is known, and go back in unless s is admitted and displaces them.
+func (c *Cache[V]) admit(s *Slot[V]) bool {
+	if s.bytes > c.policy.maxBytes() {
 		return false
 	}
-	var victims []*Slot[V]
-	for bytes > c.maxBytes-c.bytes {
-		weakest := c.filled[0]
-		if !s.demand.displaces(weakest.demand) {
-			for _, spared := range victims {
-				c.hold(spared)
+	age := time.Since(c.started)
+	if s.bytes > c.policy.freeBytes() {
+		c.policy.forgetOldDemand(age)
+		c.policy.report(age, s)
+	}
+	var displaced []*Slot[V]
+	for range maxTries {
+		victims, admitted := c.policy.offer(s)
+		var spared []*Slot[V]
+		for _, victim := range victims {
+			if s.demand.displaces(victim.demand) {
+				displaced = append(displaced, victim)
+			} else {
+				spared = append(spared, victim)
 			}
-			return false
 		}
-		c.release(weakest)
-		victims = append(victims, weakest)
+		if admitted && len(spared) == 0 {
+			for _, victim := range displaced {
+				c.evict(victim)
+			}
+			return true
+		}
+		if admitted {
+			c.policy.remove(s)
+		}
+		c.policy.restore(spared)
+		if learned := c.policy.report(age, spared...); !learned {
+			break
+		}
 	}
-	for _, victim := range victims {
-		victim.entry.Store(nil)
-	}
-	c.evictions += int64(len(victims))
-	return true
+	c.policy.restore(displaced)
+	return false
 }
 
-func (c *Cache[V]) hold(s *Slot[V]) {
-	heap.Push(&c.filled, s)
-	c.bytes += s.bytes
+// evict empties a slot that ristretto has let go or refused.
+func (c *Cache[V]) evict(s *Slot[V]) {
+	s.entry.Store(nil)
+	s.bytes = 0
+	c.entries--
+	c.evictions++
 }
 
 func (c *Cache[V]) release(s *Slot[V]) {
-	if c.filled.has(s) {
-		heap.Remove(&c.filled, s.position)
-		c.bytes -= s.bytes
+	if s.bytes > 0 {
+		c.policy.remove(s)
+		s.bytes = 0
+		c.entries--
 	}
 }
 
@@ -124,24 +151,22 @@ func (c *Cache[V]) Touch(s *Slot[V], times int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.demand = s.demand.plus(times, age)
-	if c.filled.has(s) {
-		heap.Fix(&c.filled, s.position)
-	}
 }
 
 // Stats returns the current figures.
 func (c *Cache[V]) Stats() Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return Stats{Bytes: c.bytes, Entries: int64(len(c.filled)), Evictions: c.evictions}
+	return Stats{Bytes: c.policy.maxBytes() - c.policy.freeBytes(), Entries: c.entries, Evictions: c.evictions}
 }
 
-// Close empties all slots. Later Puts fail.
+// Close empties all slots and stops the cache's goroutines. Later Puts fail.
 func (c *Cache[V]) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, s := range c.filled {
+	for _, s := range c.policy.close() {
 		s.entry.Store(nil)
+		s.bytes = 0
 	}
-	c.filled, c.bytes, c.closed = nil, 0, true
+	c.entries, c.closed = 0, true
 }

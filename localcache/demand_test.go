@@ -29,7 +29,10 @@ func TestTheMostReadOfManySlotsStay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const levels, each = 12, 3000
 		var k Key
-		c, slots := newCache(t, 2*each), make([]Slot[string], levels*each)
+		slots := make([]Slot[string], levels*each)
+		c, err := New[string](2*each, len(slots))
+		require.NoError(t, err)
+		defer c.Close()
 		random := rand.New(rand.NewPCG(1, 2))
 		round := func(times func(i int) int) {
 			for _, i := range random.Perm(len(slots)) {
@@ -39,12 +42,17 @@ func TestTheMostReadOfManySlotsStay(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 		}
+		// Ristretto samples its victims, so it finds the last few cold slots slowly.
 		requireHeld := func(want func(i int) bool) {
+			var wanted int
 			for i := range slots {
-				if held := slots[i].Get(&k, 2) != nil; held != want(i) {
-					t.Fatalf("slot %d: held is %v", i, held)
+				if want(i) && slots[i].Get(&k, 2) != nil {
+					wanted++
 				}
 			}
+			t.Logf("%d of the %d most-read slots are held", wanted, 2*each)
+			require.Greater(t, wanted, 2*each*85/100)
+			require.EqualValues(t, 2*each, c.Stats().Entries)
 		}
 		for range 3 {
 			round(func(i int) int { return []int{1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 11, 12}[i%levels] })
@@ -89,13 +97,12 @@ func TestARefusedPutEvictsNothing(t *testing.T) {
 	assert.Equal(t, Stats{Bytes: 60, Entries: 2, Evictions: 1}, c.Stats())
 }
 
-func TestWithoutTouchesTheOldestGoes(t *testing.T) {
+func TestWithoutTouchesANewEntryGetsRoom(t *testing.T) {
 	var k Key
 	c, slots := newCache(t, 3), make([]Slot[string], 5)
 	for i := range slots {
 		require.True(t, c.Put(&slots[i], entry("v", k.Begin(1)), 1))
+		assert.NotNil(t, slots[i].Get(&k, 2))
 	}
-	for i := range slots {
-		assert.Equal(t, i >= 2, slots[i].Get(&k, 2) != nil, i)
-	}
+	assert.Equal(t, Stats{Bytes: 3, Entries: 3, Evictions: 2}, c.Stats())
 }

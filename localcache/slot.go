@@ -22,9 +22,9 @@ type Slot[V any] struct {
 
 	// The Cache's lock guards the rest.
 	demand   demand
-	lastPut  uint64
-	bytes    int64
-	position int
+	bytes    int64  // its share of the budget; 0 if it has none
+	id       uint64 // its key in ristretto
+	reported uint8  // the Gets of id that ristretto has counted
 }
 
 // Get returns the entry if it is fresh and its ticket holds, and otherwise nil.
