@@ -8,13 +8,11 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/internal/check"
 )
 
 const (
-	defaultThreshold     = 100
-	defaultByteThreshold = 10 << 20
-
 	minWindow  = 10 * time.Millisecond
 	maxWindow  = time.Minute
 	maxMaxKeys = 1 << 20
@@ -74,8 +72,8 @@ var fleetName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 // withDefaults checks all fields but Rules.
 func (c Config) withDefaults() (Config, error) {
 	c.Name = cmp.Or(c.Name, "default")
-	c.Threshold = cmp.Or(c.Threshold, defaultThreshold)
-	c.ByteThreshold = cmp.Or(c.ByteThreshold, defaultByteThreshold)
+	c.Threshold = cmp.Or(c.Threshold, detect.DefaultRequests)
+	c.ByteThreshold = cmp.Or(c.ByteThreshold, detect.DefaultBytes)
 	c.Window = cmp.Or(c.Window, time.Second)
 	c.MaxKeys = cmp.Or(c.MaxKeys, 4096)
 	c.CacheBytes = cmp.Or(c.CacheBytes, 64<<20)

@@ -1,70 +1,75 @@
 package hotkey
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/fresh"
+	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/limit"
 )
+
+// ErrLimited is the error of a command over its key's Rule.Limit. The command
+// was not sent.
+var ErrLimited = limit.ErrExceeded
 
 var errClosed = errors.New("hotkey: the Hook is closed")
 
-// SetRules replaces the rules at once, also for what is cached already. A key
-// whose rule serves it as before keeps its entries. After an error, the old
-// rules stay in force.
+// Fresh returns a context under which every read goes to the key's primary.
+// Use it for a read that a lock guards, or that decides a write.
+func Fresh(ctx context.Context) context.Context { return fresh.With(ctx) }
+
+// Get is the client's Get without a command object: it does not allocate when
+// the key is answered from memory. The client's other hooks do not see it, so key
+// must be the name that Redis knows.
+func (h *Hook) Get(ctx context.Context, key string) (string, error) { return h.server.Get(ctx, key) }
+
+// SetRules replaces the rules, also for what is cached already. A key whose rule
+// serves it as before keeps its entries. After an error, the old rules stay in force.
 func (h *Hook) SetRules(rules []Rule) error {
-	set, err := compileRules(rules, &h.cfg, h.topology.Sharded())
-	if err == nil && set.stale && h.onReplica.Load() {
-		err = errors.New("MaxStale needs a primary, and the client reaches only a replica")
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.parts.Site.Mode() == attach.Closed {
+		return errClosed
 	}
+	set, err := h.prepare(rules)
 	if err != nil {
 		return fmt.Errorf("hotkey: %w", err)
 	}
-	h.rulesMu.Lock()
-	defer h.rulesMu.Unlock()
-	if h.ctx.Err() != nil {
-		return errClosed
-	}
-	if err := h.prepareFor(set); err != nil {
-		return fmt.Errorf("hotkey: %w", err)
-	}
-	h.detector.setRules(set, clock.Now())
+	h.server.Detector.SetRules(set, clock.Now())
 	return nil
+}
+
+// prepare comes before the rules take effect.
+func (h *Hook) prepare(given []Rule) (*rules.Set, error) {
+	set, err := rules.Compile(convert(given, func(r Rule) rules.Settings { return rules.Settings(r) }), h.defaults)
+	switch {
+	case err != nil || !set.Stale:
+		return set, err
+	case h.parts.Origins.OnlyReplica():
+		return nil, errors.New("MaxStale needs a primary, and the client reaches only a replica")
+	}
+	return set, h.parts.Cache.Open()
 }
 
 // Pin makes a key hot from now on, for d, whatever its traffic. It replaces an
 // earlier Pin of the key, so a d of zero ends one. It fails for a key that a rule
 // ignores or that is over 1 KiB, and when MaxKeys keys are pinned already.
 func (h *Hook) Pin(key string, d time.Duration) error {
-	now := clock.Now()
-	pin := func(hold *hold) { hold.pinnedUntil = now + min(d, clock.Forever) }
-	switch {
-	case h.ctx.Err() != nil:
+	if h.parts.Site.Mode() == attach.Closed {
 		return errClosed
-	case len(key) > maxKeyBytes:
-		return fmt.Errorf("hotkey: cannot pin a key of over %d bytes", maxKeyBytes)
-	case d <= 0:
-		if rec, _ := h.detector.find(key); rec != nil {
-			rec.change(pin)
-		}
-		return nil
 	}
-	rec := h.detector.holdHot(key, now, pin)
-	if rec == nil {
-		return errors.New("hotkey: cannot pin a key that is ignored")
-	}
-	if !h.detector.admitNow(rec, now) {
-		return fmt.Errorf("hotkey: cannot pin more than MaxKeys (%d) keys", h.cfg.MaxKeys)
+	now := clock.Now()
+	if err := h.server.Detector.Pin(key, now+min(max(d, 0), clock.Forever), now); err != nil {
+		return fmt.Errorf("hotkey: %w", err)
 	}
 	return nil
 }
 
 // SetObserveOnly turns serving and Limits off or back on. While it is on, every
 // command goes to Redis, and the Hook reports what it would have absorbed.
-func (h *Hook) SetObserveOnly(observeOnly bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.observeOnly = observeOnly
-	h.updateMode()
-}
+func (h *Hook) SetObserveOnly(observeOnly bool) { h.parts.Site.SetObserveOnly(observeOnly) }

@@ -4,149 +4,132 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/cache"
 	"github.com/heatsink/heatsink/hotkey/internal/copies"
+	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/fleet"
-	"github.com/heatsink/heatsink/hotkey/internal/tracking"
+	"github.com/heatsink/heatsink/hotkey/internal/origin"
+	"github.com/heatsink/heatsink/hotkey/internal/rules"
+	"github.com/heatsink/heatsink/hotkey/internal/serve"
+	"github.com/heatsink/heatsink/hotkey/internal/status"
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/topology"
-	"github.com/heatsink/heatsink/localcache"
+	"github.com/heatsink/heatsink/window"
 )
+
+const maxTickInterval = 100 * time.Millisecond
 
 // Hook is a redis.Hook for the one client that it was made for. All its methods
 // are safe for concurrent use.
 type Hook struct {
-	mode     atomic.Int32
-	detector *detector
-	fleet    *fleet.Member                            // nil without Config.Fleet
-	cache    atomic.Pointer[localcache.Cache[cached]] // nil until a rule needs it
+	server   *serve.Server
+	parts    serve.Parts
+	status   *status.Status
+	seat     redis.Hook
+	defaults rules.Defaults
 
-	cfg      Config
-	client   redis.UniversalClient
-	topology *topology.Topology
-	tracker  *tracking.Tracker
-	copies   *copies.Store
-	notices  chan *notice // nil if nobody listens
-
-	// ctx carries the hook's own commands, and ends with Close.
-	ctx   context.Context
-	stop  context.CancelFunc
+	mu    sync.Mutex // orders SetRules and Close
 	loops sync.WaitGroup
-
-	attachment
-	stats        stats
-	variantBytes atomic.Int64
-
-	// Each of these stays set.
-	everStale atomic.Bool // some rule has had MaxStale, so writes must invalidate
-	panicked  atomic.Bool
-
-	onReplica atomic.Bool // the client's one server is no primary
-
-	rulesMu sync.Mutex // orders SetRules and Close
-
-	mu          sync.Mutex // orders changes of mode; nothing is locked under it
-	observeOnly bool
-	halt        *halt
-	nodes       []*nodeHook
-
-	tallyMu    sync.Mutex
-	talliedAt  time.Duration
-	lastCooled []cooledKey
-
-	retiredMu sync.Mutex
-	retired   []*hotKey // cooled, with their memory not yet released
 }
 
 // New returns a Hook for rdb, which must be a *redis.Client (failover clients
-// are), *redis.ClusterClient or *redis.Ring. Add it with rdb.AddHook, after all
-// other hooks, and Close it when done. New does not use the network.
+// are), *redis.ClusterClient or *redis.Ring. Add it with rdb.AddHook, and Close
+// it when done. New does not use the network.
 func New(rdb redis.UniversalClient, cfg Config) (*Hook, error) {
-	h := &Hook{client: rdb}
-	if err := h.init(cfg); err != nil {
+	h := &Hook{}
+	if err := h.start(rdb, cfg); err != nil {
 		return nil, fmt.Errorf("hotkey: %w", err)
-	}
-	h.loops.Go(h.maintain)
-	h.loops.Go(h.followTopology)
-	if h.notices != nil {
-		go h.deliver()
-	}
-	if h.fleet != nil {
-		h.loops.Go(h.joinFleet)
-	}
-	if h.topology.BuiltInCache() {
-		h.stopServing(builtInCache)
 	}
 	return h, nil
 }
 
-func (h *Hook) init(cfg Config) (err error) {
-	if h.cfg, err = cfg.withDefaults(); err != nil {
-		return err
-	}
-	if h.topology, err = topology.New(h.client); err != nil {
-		return err
-	}
-	rules, err := compileRules(cfg.Rules, &h.cfg, h.topology.Sharded())
+func (h *Hook) start(rdb redis.UniversalClient, cfg Config) error {
+	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return err
 	}
-	if h.detector, err = newDetector(&h.cfg, rules, h); err != nil {
+	nodes, err := topology.New(rdb)
+	if err != nil {
 		return err
 	}
-	if err = h.prepareFor(rules); err != nil {
+	journal := status.NewJournal(cfg.forStatus(), nodes)
+	site := attach.New(nodes, journal.Log)
+	ctx := site.Context()
+	h.defaults = rules.Defaults{Threshold: cfg.Threshold, Window: cfg.Window, Sharded: nodes.Sharded()}
+	h.parts = serve.Parts{
+		Site: site, Origins: origin.New(site),
+		Cache: cache.New(ctx, cache.Config{Bytes: cfg.CacheBytes, MaxKeys: cfg.MaxKeys, Now: clock.Now}),
+	}
+	set, err := h.prepare(cfg.Rules)
+	if err != nil {
 		return err
 	}
-	h.ctx, h.stop = context.WithCancel(h.marked(context.Background(), nil))
-	h.observeOnly = cfg.ObserveOnly
-	h.probeDue.Store(true)
-	h.tracker = tracking.New(tracking.Events{StateChanged: h.linkChanged, Moved: func() { h.topology.Reload(h.ctx) }})
-	h.copies = copies.New(h.ctx, h.topology)
-	if cfg.OnEvent != nil || cfg.Logger != nil {
-		h.notices = make(chan *notice, 2*h.cfg.MaxKeys+64)
+	if f := cfg.Fleet; f != nil {
+		h.parts.Fleet = fleet.New(fleet.Config{Name: f.Name, Threshold: f.Threshold, Sharded: nodes.Sharded(),
+			Hot: func(key string, rate float64, until time.Duration) {
+				h.server.Detector.SetFleetRate(key, rate, until, clock.Now())
+			}})
 	}
-	if f := h.cfg.Fleet; f != nil {
-		h.fleet = fleet.New(fleet.Config{Name: f.Name, Threshold: f.Threshold, Sharded: h.topology.Sharded(), Hot: h.fleetHot})
+	detection := detect.Config{Window: cfg.Window, ByteThreshold: cfg.ByteThreshold, MaxKeys: cfg.MaxKeys, Reserved: copies.IsCopy}
+	h.server = serve.New(h.parts, detection, set, journal)
+	h.status = &status.Status{Parts: h.parts, Server: h.server, Journal: journal}
+	h.seat = site.Bind(attach.Owner{
+		Root: h.server, Node: serve.Node{Server: h.server}, Dialed: h.parts.Origins.Dialed,
+		MissedWrites: func() { h.server.InvalidateAll(cache.Topology) },
+	})
+	site.SetObserveOnly(cfg.ObserveOnly)
+
+	go journal.Deliver(ctx)
+	h.loops.Go(func() { clock.Every(ctx, time.Second, h.status.Record) })
+	h.loops.Go(func() {
+		clock.Every(ctx, min(cfg.Window/window.Buckets, maxTickInterval), func() {
+			site.Tick(clock.Now())
+			h.server.Tick(clock.Now())
+		})
+	})
+	if h.parts.Fleet != nil {
+		go h.joinFleet(ctx) // Close does not wait for it, as another hook could hold it up
 	}
 	return nil
 }
 
-// prepareFor comes before the rules take effect.
-func (h *Hook) prepareFor(rules *ruleSet) error {
-	if rules.stale {
-		h.everStale.Store(true)
+// joinFleet needs the client's own chain, so that the counting goes past the hooks.
+func (h *Hook) joinFleet(ctx context.Context) {
+	for h.parts.Site.Own() == nil {
+		if clock.Sleep(ctx, 10*time.Millisecond) != nil {
+			return
+		}
 	}
-	if !rules.local || h.cache.Load() != nil {
-		return nil
-	}
-	cache, err := localcache.New[cached](h.cfg.CacheBytes, h.cfg.MaxKeys)
-	h.cache.Store(cache)
-	return err
+	h.parts.Fleet.Run(ctx, h.parts.Site.Send)
+}
+
+// DialHook implements redis.Hook.
+func (h *Hook) DialHook(next redis.DialHook) redis.DialHook { return h.seat.DialHook(next) }
+
+// ProcessHook implements redis.Hook.
+func (h *Hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return h.seat.ProcessHook(next) }
+
+// ProcessPipelineHook implements redis.Hook.
+func (h *Hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return h.seat.ProcessPipelineHook(next)
 }
 
 // Close stops the Hook's goroutines and connections and frees its cache. The
 // client goes on as if it had no Hook. Close does not wait for an OnEvent call
 // or a command in flight; those end by themselves. It always returns nil.
 func (h *Hook) Close() error {
-	h.rulesMu.Lock()
-	defer h.rulesMu.Unlock()
 	h.mu.Lock()
-	h.stop()
-	h.updateMode()
-	h.mu.Unlock()
+	defer h.mu.Unlock()
+	h.status.Journal.Stop()
+	h.parts.Site.Close()
 	h.loops.Wait()
-	h.tracker.Close()
-	h.detector.setRules(ignoreAll(&h.cfg), 0)
-	h.releaseRetired()
-	if cache := h.cache.Load(); cache != nil {
-		cache.Close()
-	}
+	h.parts.Origins.Close()
+	h.server.Detector.SetRules(rules.IgnoreAll(), clock.Now())
+	h.parts.Cache.Close()
 	return nil
-}
-
-func ignoreAll(cfg *Config) *ruleSet {
-	return &ruleSet{fallback: compileRule(Rule{Ignore: true}, cfg)}
 }

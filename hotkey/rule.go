@@ -1,22 +1,12 @@
 package hotkey
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"time"
 
-	"github.com/heatsink/heatsink/internal/check"
-	"github.com/heatsink/heatsink/internal/glob"
-	"github.com/heatsink/heatsink/internal/keyname"
-)
-
-const (
-	maxRules        = 10_000
-	maxStaleness    = 30 * 24 * time.Hour
-	maxReplicas     = 64
-	minReplicaStale = 10 * time.Millisecond
+	"github.com/heatsink/heatsink/hotkey/internal/rules"
 )
 
 // Rule says how to treat the keys that it matches.
@@ -51,89 +41,30 @@ type Rule struct {
 	ShowKeys bool
 }
 
-func (r *Rule) check(sharded bool) error {
-	settings := *r
-	settings.Match, settings.Regexp, settings.Ignore = "", nil, false
-	return errors.Join(
-		check.That((r.Match == "") != (r.Regexp == nil), "set either Match or Regexp"),
-		check.That(len(r.Match) <= glob.MaxBytes, "Match is over %d bytes", glob.MaxBytes),
-		check.That(!r.Ignore || settings == Rule{}, "Ignore excludes all other settings"),
-		check.Rate("Threshold", r.Threshold),
-		check.Rate("Limit", r.Limit),
-		check.That(0 <= r.MaxStale && r.MaxStale <= maxStaleness, "MaxStale must be from 0 to 30 days, not %v", r.MaxStale),
-		check.That(0 <= r.StaleIfError && r.StaleIfError <= maxStaleness, "StaleIfError must be from 0 to 30 days, not %v", r.StaleIfError),
-		check.That(r.StaleIfError == 0 || r.MaxStale != 0, "StaleIfError needs MaxStale"),
-		check.That(r.StaleIfError == 0 || !r.SkipLocal, "StaleIfError needs the local cache, which SkipLocal turns off"),
-		check.Between("Replicas", r.Replicas, 0, maxReplicas),
-		check.That(r.Replicas <= 0 || r.MaxStale >= minReplicaStale, "Replicas needs a MaxStale of at least %v", minReplicaStale),
-		check.That(r.Replicas <= 0 || sharded, "Replicas needs a ClusterClient or a Ring"),
-		check.That(!r.SkipLocal || r.Replicas != 0, "SkipLocal needs Replicas"),
-	)
-}
+// MarshalJSON writes the rule as it stands in a rule file.
+func (r Rule) MarshalJSON() ([]byte, error) { return rules.Settings(r).MarshalJSON() }
 
-// rule is a checked Rule. It never changes.
-type rule struct {
-	Rule
-	glob  glob.Pattern
-	label string // the pattern, as text; empty for keys that match no Rule
-	// hotAt is the requests in a window that make a key hot, and nominateAt the
-	// count in the sketch that makes it a candidate.
-	hotAt      float64
-	nominateAt uint32
-}
+// UnmarshalJSON reads the rule as it stands in a rule file.
+func (r *Rule) UnmarshalJSON(text []byte) error { return (*rules.Settings)(r).UnmarshalJSON(text) }
 
-// local reports whether the rule keeps replies in memory.
-func (r *rule) local() bool { return r.MaxStale > 0 && !r.SkipLocal }
-
-func (r *rule) servesLike(other *rule) bool {
-	return r.MaxStale == other.MaxStale && r.StaleIfError == other.StaleIfError &&
-		r.Replicas == other.Replicas && r.SkipLocal == other.SkipLocal
-}
-
-// ruleSet never changes.
-type ruleSet struct {
-	rules    []*rule
-	fallback *rule
-	// Summaries of all rules, so that a cold command matches none.
-	nominateAt uint32
-	maxHotAt   float64
-	stale      bool // some rule has MaxStale
-	local      bool
-}
-
-func compileRules(rules []Rule, cfg *Config, sharded bool) (*ruleSet, error) {
-	if len(rules) > maxRules {
-		return nil, fmt.Errorf("there are %d Rules, over the limit of %d", len(rules), maxRules)
+// ReadRules reads a rule file of up to 4 MiB, such as
+//
+//	{"version": 1, "rules": [{"match": "item:*", "max_stale": "500ms"}]}
+//
+// The fields are those of Rule, in snake case. Unknown ones are refused, and so
+// is a file without "rules". New and SetRules check the values.
+func ReadRules(r io.Reader) ([]Rule, error) {
+	read, err := rules.Read(r)
+	if err != nil {
+		return nil, fmt.Errorf("hotkey: reading rules: %w", err)
 	}
-	set := &ruleSet{fallback: compileRule(Rule{}, cfg)}
-	set.nominateAt, set.maxHotAt = set.fallback.nominateAt, set.fallback.hotAt
-	for i, given := range rules {
-		if err := given.check(sharded); err != nil {
-			return nil, fmt.Errorf("in Rules[%d]: %w", i, err)
-		}
-		r := compileRule(given, cfg)
-		set.rules = append(set.rules, r)
-		set.nominateAt, set.maxHotAt = min(set.nominateAt, r.nominateAt), max(set.maxHotAt, r.hotAt)
-		set.stale, set.local = set.stale || r.MaxStale > 0, set.local || r.local()
-	}
-	return set, nil
+	return convert(read, func(s rules.Settings) Rule { return Rule(s) }), nil
 }
 
-func compileRule(given Rule, cfg *Config) *rule {
-	r := &rule{Rule: given, glob: glob.Compile(given.Match), label: keyname.Text(given.Match)}
-	if given.Regexp != nil {
-		r.label = "/" + given.Regexp.String() + "/"
+func convert[From, To any](all []From, one func(From) To) []To {
+	converted := make([]To, len(all))
+	for i := range all {
+		converted[i] = one(all[i])
 	}
-	r.hotAt = cmp.Or(given.Threshold, cfg.Threshold) * cfg.Window.Seconds()
-	r.nominateAt = uint32(min(max(r.hotAt*nominationShare, 1), maxNominationCount))
-	return r
-}
-
-func (s *ruleSet) match(key string) *rule {
-	for _, r := range s.rules {
-		if r.Regexp == nil && r.glob.Match(key) || r.Regexp != nil && r.Regexp.MatchString(key) {
-			return r
-		}
-	}
-	return s.fallback
+	return converted
 }

@@ -7,7 +7,6 @@ import (
 	"container/heap"
 	"fmt"
 	"hash/maphash"
-	"math/bits"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +37,7 @@ type Item struct {
 type Sketch struct {
 	seed  maphash.Seed
 	table *Table
-	index []atomic.Pointer[leader] // hash chains: read freely, changed under mu
+	index Index[leader] // changed under mu
 	floor atomic.Uint64            // no more than the weakest leader's count
 
 	mu      sync.Mutex
@@ -50,7 +49,6 @@ type Sketch struct {
 type leader struct {
 	hash   uint64
 	key    string
-	next   atomic.Pointer[leader]
 	count  atomic.Uint64
 	ranked uint64 // the count when the heap last looked
 }
@@ -66,37 +64,24 @@ func New(cfg Config) (*Sketch, error) {
 		return nil, err
 	}
 	table.resistance = 2 // over a long stream, keeping counts matters more than admitting
-	index := make([]atomic.Pointer[leader], 8<<bits.Len(uint(k)))
-	return &Sketch{seed: maphash.MakeSeed(), table: table, index: index, k: k}, nil
+	return &Sketch{seed: maphash.MakeSeed(), table: table, index: NewIndex[leader](4 * k), k: k}, nil
 }
 
 // Add counts n occurrences of key. It locks and allocates only when the key
 // challenges a leader.
 func (s *Sketch) Add(key string, n uint32) {
 	hash := maphash.String(s.seed, key)
-	if l := s.find(hash, key); l != nil {
+	if l := s.index.Find(hash, key); l != nil {
 		l.count.Add(uint64(n))
 	} else if count := uint64(s.table.Add(hash, n)); count > s.floor.Load() {
 		s.challenge(hash, key, count, n)
 	}
 }
 
-func (s *Sketch) chain(hash uint64) *atomic.Pointer[leader] {
-	return &s.index[hash&uint64(len(s.index)-1)]
-}
-
-func (s *Sketch) find(hash uint64, key string) *leader {
-	l := s.chain(hash).Load()
-	for l != nil && (l.hash != hash || l.key != key) {
-		l = l.next.Load()
-	}
-	return l
-}
-
 func (s *Sketch) challenge(hash uint64, key string, count uint64, n uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l := s.find(hash, key); l != nil {
+	if l := s.index.Find(hash, key); l != nil {
 		s.table.Forget(hash)
 		l.count.Add(uint64(n))
 		return
@@ -115,11 +100,11 @@ func (s *Sketch) challenge(hash uint64, key string, count uint64, n uint32) {
 	if full {
 		s.demote(heap.Pop(&s.leaders).(*leader))
 	}
-	l := &leader{hash: hash, key: strings.Clone(key), ranked: count}
-	l.count.Store(count)
-	l.next.Store(s.chain(hash).Load())
-	s.chain(hash).Store(l)
-	heap.Push(&s.leaders, l)
+	key = strings.Clone(key)
+	heap.Push(&s.leaders, s.index.Add(hash, key, func(l *leader) {
+		l.hash, l.key, l.ranked = hash, key, count
+		l.count.Store(count)
+	}))
 }
 
 // weakest brings the top of the heap up to date. Counts only grow, so the rest
@@ -137,11 +122,7 @@ func (s *Sketch) weakest() *leader {
 }
 
 func (s *Sketch) demote(l *leader) {
-	link := s.chain(l.hash)
-	for link.Load() != l {
-		link = &link.Load().next
-	}
-	link.Store(l.next.Load())
+	s.index.Remove(l.hash, l)
 	s.table.Add(l.hash, uint32(min(l.count.Load(), maxCount)))
 }
 

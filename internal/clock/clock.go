@@ -14,3 +14,14 @@ func Now() time.Duration { return time.Since(origin) }
 
 // Wall converts a reading of Now to the time of day.
 func Wall(at time.Duration) time.Time { return time.Now().Add(at - Now()).Round(0) }
+
+// Lazy is a reading of Now that is taken when it is first needed. Zero is none yet.
+type Lazy time.Duration
+
+// Get returns the reading.
+func (l *Lazy) Get() time.Duration {
+	if *l == 0 {
+		*l = Lazy(Now())
+	}
+	return time.Duration(*l)
+}

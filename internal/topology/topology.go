@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
-	"weak"
 
 	"github.com/redis/go-redis/v9"
 
@@ -24,15 +22,12 @@ type Topology struct {
 
 	loaded     atomic.Bool
 	lastDialed atomic.Pointer[string]
-
-	mu    sync.RWMutex
-	adopt func(*redis.Client)
-	known map[weak.Pointer[redis.Client]]struct{}
+	adopt      atomic.Pointer[func(*redis.Client)]
 }
 
 // New returns the topology of rdb, or an error for other kinds of client.
 func New(rdb redis.UniversalClient) (*Topology, error) {
-	t := &Topology{client: rdb, known: map[weak.Pointer[redis.Client]]struct{}{}}
+	t := &Topology{client: rdb}
 	switch rdb := rdb.(type) {
 	case *redis.Client:
 		t.single = rdb
@@ -47,6 +42,9 @@ func New(rdb redis.UniversalClient) (*Topology, error) {
 	t.loaded.Store(t.cluster == nil)
 	return t, nil
 }
+
+// Client returns the client that New was given.
+func (t *Topology) Client() redis.UniversalClient { return t.client }
 
 // Sharded reports whether commands go on to node clients with hooks of their own.
 func (t *Topology) Sharded() bool { return t.cluster != nil || t.ring != nil }
@@ -87,42 +85,18 @@ func HasBuiltInCache(node *redis.Client) bool {
 	return node.Options().ClientSideCacheConfig != nil || node.Options().ClientSideCache != nil
 }
 
-// OnEveryNode has adopt called once for each node client of a sharded client:
-// for a new one before it is used, and for the others by Load or Primary.
+// OnEveryNode has adopt called for each node client of a sharded client:
+// for a new one before it is used, and for the others by Load.
 func (t *Topology) OnEveryNode(adopt func(*redis.Client)) {
-	t.mu.Lock()
-	t.adopt = adopt
-	t.mu.Unlock()
+	t.adopt.Store(&adopt)
 	if t.cluster != nil {
-		t.cluster.OnNewNode(t.meet)
+		t.cluster.OnNewNode(adopt)
 	} else if t.ring != nil {
-		t.ring.OnNewNode(t.meet)
+		t.ring.OnNewNode(adopt)
 		for _, node := range t.ring.GetShardClients() {
-			t.meet(node)
+			adopt(node)
 		}
 	}
-}
-
-func (t *Topology) meet(node *redis.Client) {
-	id := weak.Make(node)
-	t.mu.RLock()
-	_, known := t.known[id]
-	t.mu.RUnlock()
-	if known {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if _, known = t.known[id]; known || t.adopt == nil {
-		return
-	}
-	for other := range t.known {
-		if other.Value() == nil {
-			delete(t.known, other)
-		}
-	}
-	t.known[id] = struct{}{}
-	t.adopt(node)
 }
 
 // Locate finds out where a failover client's server is, unless a dial has shown it.
@@ -139,9 +113,9 @@ func (t *Topology) Locate(ctx context.Context) {
 
 // Load asks a cluster for its nodes, until that has worked once.
 func (t *Topology) Load(ctx context.Context) {
-	if !t.loaded.Load() {
+	if adopt := t.adopt.Load(); adopt != nil && !t.loaded.Load() {
 		t.loaded.Store(nil == t.cluster.ForEachShard(ctx, func(_ context.Context, node *redis.Client) error {
-			t.meet(node)
+			(*adopt)(node)
 			return nil
 		}))
 	}
@@ -163,11 +137,7 @@ func (t *Topology) Primary(ctx context.Context, key string) (*redis.Client, erro
 	case !t.loaded.Load():
 		return nil, errors.New("the cluster's slots are not known yet")
 	}
-	node, err := NodeOf(ctx, t.client, key)
-	if err == nil {
-		t.meet(node)
-	}
-	return node, err
+	return NodeOf(ctx, t.client, key)
 }
 
 // NodeOf returns the node that a ClusterClient or Ring takes for the owner of
@@ -191,6 +161,15 @@ func (t *Topology) Addr(node *redis.Client) string {
 		return *remote
 	}
 	return node.Options().Addr
+}
+
+// PrimaryAddr returns the address of a key's Primary, or "" while that is unknown.
+func (t *Topology) PrimaryAddr(key string) string {
+	node, err := t.Primary(context.Background(), key)
+	if err != nil {
+		return ""
+	}
+	return t.Addr(node)
 }
 
 // Together reports whether two keys are on the same shard, whatever the layout.

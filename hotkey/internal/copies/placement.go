@@ -41,6 +41,9 @@ type shard struct {
 	node        *redis.Client
 	client      *redis.Client // node, with little patience
 	silentUntil atomic.Int64
+
+	latency, timedAt atomic.Int64 // of the latest read
+	timing           atomic.Bool
 }
 
 func (at *spot) usable(now time.Duration) bool {

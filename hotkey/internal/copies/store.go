@@ -31,6 +31,8 @@ const (
 	shardPause    = 5 * time.Second
 	pause         = time.Second
 	tooLargePause = 10 * time.Second
+	// A caller with a deadline waits for no more than this part of its time.
+	deadlineFraction = 4
 	// One untimed read in so many asks for the TTL, to renew a copy before it expires.
 	timedOneIn = 16
 )
@@ -73,18 +75,54 @@ func New(ctx context.Context, t *topology.Topology) *Store {
 func (s *Store) Failures() int64 { return s.failures.Load() }
 
 // Get returns a copy, or nil if the caller is to read the key itself: because
-// that is its share, or for any failure. It gives a shard about 100 ms, and fills
-// copies in the background. The durations of the Copy are set only if timed is.
-func (s *Store) Get(p *Placement, r Read, timed bool, origin Origin) *Copy {
-	at := s.pick(p, r, clock.Now())
+// that is its share, or for any failure. It gives a shard about 100 ms, or a small
+// part of ctx's time, and fills copies in the background. The durations of the
+// Copy are set only if timed is.
+func (s *Store) Get(ctx context.Context, p *Placement, r Read, timed bool, origin Origin) *Copy {
+	now := clock.Now()
+	at := s.pick(p, r, now)
 	if at == nil {
 		return nil
 	}
+	deadline, limited := ctx.Deadline()
+	spare := time.Until(deadline) / deadlineFraction
+	if !limited || spare >= patience {
+		return s.get(at, r, timed, origin)
+	}
+	// The caller must keep the time to read the key itself. So it waits only for a
+	// shard that was quick just now, and a read in the background finds that out.
+	quick := int64(now) < at.timedAt.Load()+int64(pause) && time.Duration(at.latency.Load()) < spare/2
+	if !quick && at.timing.Swap(true) {
+		return nil
+	}
+	var found *Copy
+	done := make(chan struct{})
+	go func() {
+		found = s.get(at, r, timed, origin)
+		at.timing.Store(false)
+		close(done)
+	}()
+	if !quick {
+		return nil
+	}
+	select {
+	case <-done:
+		return found
+	case <-time.After(spare):
+		at.latency.Store(int64(spare))
+		return nil
+	}
+}
+
+func (s *Store) get(at *spot, r Read, timed bool, origin Origin) *Copy {
 	timed = timed || mathrand.IntN(timedOneIn) == 0
 	// The context bounds waits for the pool and retries, and the shard's client the rest.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), patience)
 	defer cancel()
+	start := clock.Now()
 	found, err := at.read(ctx, r.Template, timed)
+	at.timedAt.Store(int64(clock.Now()))
+	at.latency.Store(at.timedAt.Load() - int64(start))
 	s.note(at, err)
 	aging := found != nil && timed && found.Fresh <= r.MaxStale/2
 	if (errors.Is(err, redis.Nil) || aging) && !at.filling.Swap(true) {

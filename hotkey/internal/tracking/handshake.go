@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/heatsink/heatsink/internal/outage"
 )
 
 // ClientName is the name of a link in CLIENT LIST.
@@ -27,7 +28,7 @@ var (
 // or a password.
 func refusal(step, text string) error {
 	code, _, _ := strings.Cut(text, " ")
-	if slices.Contains([]string{"BUSY", "LOADING", "MASTERDOWN"}, code) || strings.HasPrefix(text, "ERR max number of clients") {
+	if outage.Answer(text) {
 		return fmt.Errorf("the server is not ready: %s", code)
 	}
 	return fmt.Errorf("%w %s: %.20q", errRefused, step, code)

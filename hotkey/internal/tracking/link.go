@@ -162,6 +162,7 @@ func (l *link) reset(state State) {
 	}
 	l.state, l.unsent, l.awaiting = state, nil, nil
 	for _, w := range l.watches {
+		w.armed = w.armed || state == Replica // what was read from the node meanwhile may lag
 		w.disarm()
 		if state == Up {
 			l.register(w)

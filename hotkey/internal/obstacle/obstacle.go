@@ -1,0 +1,43 @@
+// Package obstacle names the reasons why a read of a hot key goes to Redis.
+package obstacle
+
+// Obstacle is such a reason.
+type Obstacle uint32
+
+// The obstacles, which String explains.
+const (
+	None Obstacle = iota
+	NoRule
+	Fresh
+	NotRepeatable
+	SeveralKeys
+	Pipelined
+	DerivedClient
+	TooManyReads
+	WrittenOften
+	NoRoom
+	TooSlow
+	NoPrimary
+	ReadRarely
+	FillFailed
+)
+
+// String returns a sentence about the key, for the live page.
+func (o Obstacle) String() string {
+	return [...]string{
+		None:          "It has only just turned hot, or it changes often.",
+		NoRule:        "No rule lets it be answered from memory. Exact reads are shared only while several are in flight.",
+		Fresh:         "Its reads are made under Fresh.",
+		NotRepeatable: "It is read by a command whose reply cannot be reused, or with an argument over 1 KiB.",
+		SeveralKeys:   "It is read together with other keys, by a command that memory cannot answer.",
+		Pipelined:     "It is read in pipelines, after a write to it, a script or a blocking command.",
+		DerivedClient: "It is read in a transaction or through Conn, WithTimeout or an autopipeline, which always see the server.",
+		TooManyReads:  "It is read with more different arguments than there is room for: raise CacheBytes.",
+		WrittenOften:  "This process writes it too often for caching to pay.",
+		NoRoom:        "The local cache has no room for it: raise CacheBytes.",
+		TooSlow:       "Its entries die before they arrive: MaxStale or its TTL is shorter than a fetch.",
+		NoPrimary:     "The client reaches only a replica.",
+		ReadRarely:    "Each of its reads comes less often than once in MaxStale.",
+		FillFailed:    "Fetching it with its TTL fails: check the server, and that the ACL allows PTTL.",
+	}[o]
+}

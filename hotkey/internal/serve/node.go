@@ -1,0 +1,100 @@
+package serve
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/internal/clock"
+)
+
+// mark tells the hook on a node that a command has been counted, and which it
+// was. It costs an allocation, so single commands for cold keys go without.
+type mark struct {
+	sent      request
+	hookOrder int64
+	unchanged atomic.Bool // it has reached the end of a node's hooks as it was
+}
+
+func (s *Server) newMark(r *request) *mark { return &mark{sent: *r, hookOrder: s.site.HookOrder()} }
+
+func (s *Server) notePassed(m *mark, r *request) {
+	for i := 0; m.unchanged.Load() && i < r.keys.Len(); i++ {
+		if k := s.hotKey(r, i); k != nil && k.State.passedNodes.Load() <= m.hookOrder {
+			k.State.passedNodes.Store(m.hookOrder + 1)
+		}
+	}
+}
+
+// Node is the attach.Handler of a sharded client's nodes. It never answers from
+// memory. It counts, and invalidates for, what has not come through the client.
+type Node struct{ *Server }
+
+// Process implements attach.Handler.
+func (n Node) Process(c *attach.Chain[redis.ProcessHook]) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		r := parse(cmd)
+		if r.spec == command.Ping && c.Probed(ctx, cmd) {
+			return nil
+		}
+		if r.keys.Len() > 0 {
+			c.CountCommands(1)
+		}
+		marked := n.site.MarkOf(ctx)
+		if m, ok := marked.(*mark); ok && c.Pooled {
+			n.compare(m, r)
+		}
+		counted := marked != nil || c.Pooled
+		if !counted {
+			n.count(r, new(clock.Lazy))
+		}
+		err := c.Next(ctx, cmd)
+		if !counted {
+			n.settle(r, FromRedis)
+		}
+		n.invalidateFor(r, false)
+		return err
+	}
+}
+
+// Pipeline implements attach.Handler.
+func (n Node) Pipeline(c *attach.Chain[redis.ProcessPipelineHook]) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		c.CountCommands(len(cmds))
+		marked := n.site.MarkOf(ctx)
+		if m, ok := marked.(*mark); ok && m.sent.cmd != nil && slices.Contains(cmds, m.sent.cmd) {
+			n.compare(m, parse(m.sent.cmd))
+		}
+		if marked != nil {
+			return c.Next(ctx, cmds)
+		}
+		p := pipeline{call: call{Server: n.Server, ctx: ctx, mode: attach.Counting, piped: true}}
+		if p.plan(cmds); p.stateful {
+			c.CheckState(cmds)
+		}
+		err := c.Next(ctx, cmds)
+		p.finish(cmds, nil)
+		return err
+	}
+}
+
+// compare ends serving if another hook on the node has changed the marked
+// command's key, in place or in a new command. A cluster client makes new ones
+// too, for some of the same keys.
+func (n Node) compare(m *mark, arrived *request) {
+	sent := &m.sent
+	if sent.cmd == nil || sent.spec != arrived.spec || arrived.keys.Len() == 0 {
+		return
+	}
+	same := sent.firstKey == arrived.key(0)
+	for i := 1; !same && sent.cmd != arrived.cmd && i < sent.keys.Len(); i++ {
+		same = sent.key(i) == arrived.key(0)
+	}
+	if m.unchanged.Store(same); !same {
+		n.site.Halt(attach.NodeHookRewrites)
+	}
+}

@@ -1,0 +1,168 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
+	"github.com/heatsink/heatsink/internal/bulk"
+	"github.com/heatsink/heatsink/internal/limit"
+)
+
+// pipelineChain takes pipelines or transactions.
+type pipelineChain struct {
+	*Server
+	*attach.Chain[redis.ProcessPipelineHook]
+}
+
+// pipeline decides, command by command, what is sent.
+type pipeline struct {
+	call
+	known            []redis.Cmder // sent, and with a record
+	sample           request       // the first of them
+	writes, stateful bool
+	sentKeys         int
+}
+
+func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
+	p := pipeline{call: call{Server: c.Server, ctx: ctx, mode: c.Mode(), piped: true}}
+	if p.mode == attach.Closed {
+		return c.Next(ctx, cmds)
+	}
+	sent, changed := p.plan(cmds)
+	if p.stateful {
+		c.CheckState(cmds)
+	}
+	var err error
+	if len(sent) > 0 || !changed { // go-redis panics on an empty pipeline
+		var m *mark
+		if c.sharded {
+			m = c.newMark(&p.sample)
+			ctx = c.site.Mark(ctx, m)
+		}
+		err = c.Next(ctx, sent)
+		p.finish(sent, m)
+	}
+	if !changed {
+		return err
+	}
+	for _, mget := range p.mgets {
+		mget.cmd.SetErr(mget.merge(mget.rest.Err()))
+	}
+	// Exec returns a failure of the pipeline as such, or else the first error.
+	_, answered := errors.AsType[redis.Error](err)
+	if first := bulk.FirstError(cmds); first != nil && (err == nil || answered) {
+		return first
+	}
+	return err
+}
+
+// plan counts the commands, answers those that it can, and returns what to send.
+func (p *pipeline) plan(cmds []redis.Cmder) (sent []redis.Cmder, changed bool) {
+	var uncounted coldKeys
+	for i := 0; i < len(cmds); i++ {
+		cold := cmds[i:][:p.countColdRun(&uncounted, cmds[i:], &p.writes)]
+		if p.sentKeys += len(cold); changed {
+			sent = append(sent, cold...)
+		}
+		if i += len(cold); i == len(cmds) {
+			break
+		}
+		if p.writes {
+			p.written.earlier = cmds[:i]
+		}
+		out := p.take(cmds[i])
+		if out != cmds[i] && !changed {
+			sent, changed = slices.Clip(cmds[:i]), true
+		}
+		if changed && out != nil {
+			sent = append(sent, out)
+		}
+	}
+	if !changed {
+		return cmds, false
+	}
+	return sent, true
+}
+
+// take returns what to send in place of cmd: itself, another, or nil if cmd has
+// its answer.
+func (p *pipeline) take(cmd redis.Cmder) redis.Cmder {
+	r := parse(cmd)
+	p.fenced = p.fenced || r.spec.Is(command.Fence)
+	p.writes = p.writes || r.spec.Is(command.Write|command.Fence)
+	if r.spec.Is(command.Stateful) {
+		p.mode, p.stateful = attach.Counting, true
+	}
+	if answered, err := p.step(r); answered {
+		cmd.SetErr(err)
+		return nil
+	}
+	if r.hot != nil && p.mode == attach.Serving && !p.admit(r) {
+		r.cmd.SetErr(limit.ErrExceeded)
+		p.settle(r, Refused)
+		return nil
+	}
+	if p.sentKeys += r.counted(); r.known {
+		if p.known = append(p.known, r.cmd); len(p.known) == 1 {
+			p.sample = *r
+		}
+	}
+	return r.cmd
+}
+
+// finish invalidates and settles for all that was sent, at little cost for cold
+// reads. m may be nil.
+func (p *pipeline) finish(sent []redis.Cmder, m *mark) {
+	p.Stats.Requests[FromRedis].Add(p.sentKeys, 0)
+	p.now = 0
+	afterMulti := false
+	for _, cmd := range sent {
+		known := len(p.known) > 0 && p.known[0] == cmd
+		if known {
+			p.known = p.known[1:]
+		} else if !p.writes && !p.large(reply.Measure(cmd)) {
+			continue
+		}
+		r := parse(cmd)
+		afterMulti = afterMulti || r.spec == command.Multi
+		p.invalidateFor(r, afterMulti)
+		if r.known = known; r.counted() > 0 {
+			p.countBytes(r, FromRedis, &p.now)
+		}
+		if known && m != nil {
+			p.notePassed(m, r)
+		}
+	}
+}
+
+// writtenKeys finds the keys that earlier commands of a pipeline write, whose
+// reads must go to the server. It goes by name, since a key may get a record and
+// an entry at any time, and makes its set only when a hot read asks.
+type writtenKeys struct {
+	earlier []redis.Cmder
+	seen    int // how many of them are in the set
+	set     map[string]bool
+}
+
+func (w *writtenKeys) has(k *Key) bool {
+	if len(w.earlier) == 0 {
+		return false
+	}
+	if w.set == nil {
+		w.set = map[string]bool{}
+	}
+	for ; w.seen < len(w.earlier); w.seen++ {
+		if r := parse(w.earlier[w.seen]); r.spec.Is(command.Write) {
+			for i := range r.keys.Len() {
+				w.set[r.key(i)] = true
+			}
+		}
+	}
+	return w.set[k.Name]
+}

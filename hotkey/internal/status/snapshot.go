@@ -1,0 +1,123 @@
+// Package status shows the hook to its operators. From one snapshot of the hot
+// keys it makes the metrics, the live page and its advice.
+package status
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"time"
+
+	"github.com/heatsink/heatsink/hotkey/internal/detect"
+	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
+	"github.com/heatsink/heatsink/hotkey/internal/rules"
+	"github.com/heatsink/heatsink/hotkey/internal/serve"
+	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/keyname"
+	"github.com/heatsink/heatsink/internal/topology"
+)
+
+// Key is hotkey.Key, which explains the fields and converts from it.
+type Key struct {
+	Name, ID, Node, Rule    string
+	Since                   time.Time
+	Reads, Writes, Bytes    float64
+	Absorbed, AbsorbedBytes float64
+	Absorbable              float64
+	Pinned                  bool
+	FleetRate               float64
+}
+
+func (k *Key) heat() float64 { return detect.Heat(k.Reads+k.Writes, k.Bytes) }
+
+// nodeHeat is the heat that reaches the node.
+func (k *Key) nodeHeat() float64 { return detect.Heat(k.reaching(), k.Bytes-k.AbsorbedBytes) }
+
+func (k *Key) reaching() float64 { return max(k.Reads+k.Writes-k.Absorbed, 0) }
+
+// snapshot is a hot key at one time. It holds on to nothing of it.
+type snapshot struct {
+	Key      // without ID, Node and Since until identify
+	rule     *rules.Rule
+	since    time.Duration
+	long     bool
+	obstacle obstacle.Obstacle
+}
+
+func take(k *serve.Key, now time.Duration) snapshot {
+	read, rule := k.Read(now), k.Rule()
+	rate := func(n float64) float64 { return n / read.Seconds }
+	return snapshot{rule: rule, since: k.Since, long: k.Long, obstacle: k.State.Obstacle(), Key: Key{
+		Name: k.Name, Rule: rule.Label, Pinned: read.Pinned, FleetRate: read.FleetRate,
+		Reads: rate(float64(read.Reads)), Writes: rate(float64(read.Writes)), Bytes: rate(float64(read.Bytes)),
+		Absorbed: rate(min(float64(read.Absorbed), read.Requests())), AbsorbedBytes: rate(float64(min(read.AbsorbedBytes, read.Bytes))),
+		Absorbable: rate(float64(min(read.Absorbable, read.Reads))),
+	}}
+}
+
+// identify adds the fields that are worth working out only for keys that are shown.
+func (s *snapshot) identify(t *topology.Topology) Key {
+	digest := sha256.Sum256([]byte(s.Name))
+	s.ID, s.Since = hex.EncodeToString(digest[:6]), clock.Wall(s.since)
+	if !s.long || !t.Sharded() {
+		s.Node = t.PrimaryAddr(s.Name)
+	}
+	return s.Key
+}
+
+// shownName is the name for metrics and logs: empty unless the rule allows it.
+func (s *snapshot) shownName() string {
+	const maxShown = 200
+	switch {
+	case !s.rule.ShowKeys:
+		return ""
+	case len(s.Name) > maxShown:
+		return keyname.Text(s.Name[:maxShown]) + "..."
+	}
+	return keyname.Text(s.Name)
+}
+
+// Status is safe for concurrent use.
+type Status struct {
+	serve.Parts
+	Server  *serve.Server
+	Journal *Journal
+}
+
+// snapshots returns the hot keys, hottest first.
+func (st *Status) snapshots() []snapshot {
+	now := clock.Now()
+	keys := st.Server.Detector.Tally(now)
+	all := make([]snapshot, len(keys))
+	for i, k := range keys {
+		all[i] = take(k, now)
+	}
+	slices.SortFunc(all, func(a, b snapshot) int {
+		return cmp.Or(cmp.Compare(b.heat(), a.heat()), cmp.Compare(b.FleetRate, a.FleetRate), cmp.Compare(a.Name, b.Name))
+	})
+	return all
+}
+
+// top picks n of the snapshots. Half of the places go to those that weigh most on
+// Redis, which absorbed keys must not crowd out.
+func top(all []snapshot, n int) []snapshot {
+	if len(all) <= n {
+		return all
+	}
+	slices.SortStableFunc(all[n/2:], func(a, b snapshot) int { return cmp.Compare(b.nodeHeat(), a.nodeHeat()) })
+	return all[:n]
+}
+
+// Hot returns the hot keys, hottest first.
+func (st *Status) Hot() []Key {
+	all := st.snapshots()
+	keys := make([]Key, len(all))
+	for i := range all {
+		keys[i] = all[i].identify(st.Site.Topology)
+	}
+	return keys
+}
+
+// Record adds to the keys' histories. Call it once a second.
+func (st *Status) Record() { st.Journal.history.extend(top(st.snapshots(), 2*pageKeys)) }
