@@ -1,8 +1,8 @@
 // Package hotkey is a go-redis hook that finds hot keys and takes their load
 // off Redis.
 //
-// Make a [Hook] with [New], and add it to the same client as its last hook,
-// before the client is used. With the zero [Config], concurrent reads of a hot
+// Make a [Hook] with [New], and add it to the same client before the
+// client is used. With the zero [Config], concurrent reads of a hot
 // key share fetches, and every reply is one that plain go-redis could have
 // given. A [Rule] with MaxStale also answers them from memory.
 //

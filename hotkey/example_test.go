@@ -33,7 +33,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer hk.Close()
-	rdb.AddHook(hk) // as the last hook; then use rdb as before
+	rdb.AddHook(hk) // then use rdb as before
 
 	fmt.Println(rdb.Get(ctx, "item:42").Result())
 }

@@ -38,7 +38,7 @@ type Sketch struct {
 	seed  maphash.Seed
 	table *Table
 	index Index[leader] // changed under mu
-	floor atomic.Uint64            // no more than the weakest leader's count
+	floor atomic.Uint64 // no more than the weakest leader's count
 
 	mu      sync.Mutex
 	k       int

@@ -62,11 +62,12 @@ func (k *Key) hash(signature []byte) uint64 { return maphash.Bytes(k.cache.seed,
 // one-off reads cause no fills.
 func (k *Key) Add(signature []byte, arguments int, isGet bool, template func() reply.Template, now time.Duration) (*Read, obstacle.Obstacle) {
 	c, hash := k.cache, k.hash(signature)
-	if arguments == 0 {
+	switch {
+	case arguments == 0:
 		c.mu.Lock()
-	} else if !k.cameBefore(hash, now) {
+	case !k.cameBefore(hash, now):
 		return nil, obstacle.ReadRarely
-	} else if !c.mu.TryLock() { // a sweep may take a while
+	case !c.mu.TryLock(): // a sweep may take a while
 		return nil, obstacle.None
 	}
 	defer c.mu.Unlock()
