@@ -21,27 +21,6 @@ func reportAbsorbed(b *testing.B, reads, reached float64) {
 	b.ReportMetric(100*(1-reached/reads), "%absorbed")
 }
 
-// BenchmarkShared has 256 goroutines read one key, with the zero Config. The
-// peer is the best of go-redis's default pool and one connection a goroutine.
-func BenchmarkShared(b *testing.B) {
-	const key, goroutines, n = "item:42", 256, 25_600
-	server := redistest.Start(b)
-	rdb, plain := server.Client(b), server.Client(b)
-	bigPool := redistest.Closing(b, redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: goroutines}))
-	hooked(b, rdb, hotkey.Config{})
-	require.NoError(b, rdb.Set(ctx, key, value, 0).Err())
-	reader := func(name string, rdb *redis.Client) contender {
-		return repeat(b, name, goroutines, func(int) error { return rdb.Get(ctx, key).Err() })
-	}
-	ours := reader("heatsink", rdb)
-	warm(n, ours)
-	compare(b, n, ours, reader("plain", plain), reader("plain-pool256", bigPool))
-
-	before := calls(b, plain, "get")
-	ours.run(10 * n)
-	reportAbsorbed(b, 10*n, calls(b, plain, "get")-before)
-}
-
 // BenchmarkAbsorbed reads one key 10,000 times a second, with a MaxStale of a second.
 func BenchmarkAbsorbed(b *testing.B) {
 	const key, span = "item:42", 4 * time.Second

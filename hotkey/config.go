@@ -23,7 +23,7 @@ type Config struct {
 	// Name is the "client" label of the metrics. The default is "default".
 	Name string
 	// Rules say how to treat keys; the first match wins. A key that matches none
-	// is detected, and its reads are shared.
+	// is detected, and its concurrent commands travel in batches.
 	Rules []Rule
 
 	// Threshold is the requests a second, from this process, that make a key
@@ -43,6 +43,10 @@ type Config struct {
 	// MetricKeys is how many keys get series of their own. The default is 20, and
 	// a negative number means none.
 	MetricKeys int
+
+	// BatchAll has concurrent commands on cold keys travel in batches too, without
+	// waiting. Keys that a rule ignores still go alone.
+	BatchAll bool
 
 	// Fleet adds up the traffic of several processes. The default is off.
 	Fleet *Fleet

@@ -2,8 +2,8 @@
 // off Redis.
 //
 // Make a [Hook] with [New], and add it to the same client before the
-// client is used. With the zero [Config], concurrent reads of a hot
-// key share fetches, and every reply is one that plain go-redis could have
+// client is used. With the zero [Config], concurrent commands on a hot
+// key travel in batches, and every reply is one that plain go-redis could have
 // given. A [Rule] with MaxStale also answers them from memory.
 //
 // Your own writes are always visible at once, others' within MaxStale, and no

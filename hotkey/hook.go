@@ -76,7 +76,7 @@ func (h *Hook) start(rdb redis.UniversalClient, cfg Config) error {
 			}})
 	}
 	detection := detect.Config{Window: cfg.Window, ByteThreshold: cfg.ByteThreshold, MaxKeys: cfg.MaxKeys, Reserved: copies.IsCopy}
-	h.server = serve.New(h.parts, detection, set, journal)
+	h.server = serve.New(h.parts, detection, set, cfg.BatchAll, journal)
 	h.status = &status.Status{Parts: h.parts, Server: h.server, Journal: journal}
 	h.seat = site.Bind(attach.Owner{
 		Root: h.server, Node: serve.Node{Server: h.server}, Dialed: h.parts.Origins.Dialed,

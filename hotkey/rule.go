@@ -22,20 +22,32 @@ type Rule struct {
 	// Threshold replaces the Config's.
 	Threshold float64
 
+	// MaxDelay is how long a command on a hot key may wait for others to travel
+	// with, up to a second. Replies stay exact. It suits many processes with thin
+	// traffic each, and slows a few workers that each wait for their replies.
+	MaxDelay time.Duration
+
 	// MaxStale is how far a reply may lag behind others' writes. Above zero, hot
 	// keys are answered from memory.
 	MaxStale time.Duration
 	// StaleIfError is how much longer a reply is given while Redis is
 	// unreachable, loading or slow. It needs MaxStale.
 	StaleIfError time.Duration
+	// LagOwnWrites lets replies lag behind this process's writes as they do behind
+	// others', so that a key which it writes often stays in memory. It needs MaxStale.
+	LagOwnWrites bool
 	// Replicas is how many copies of a hot key to keep on other shards, up to 64.
 	// It needs a MaxStale of at least 10 ms, and a ClusterClient or Ring.
 	Replicas int
-	// SkipLocal reads from the Replicas without keeping anything in memory.
+	// FromFollowers reads a hot key from its primary's Redis replicas, as far as
+	// they are proved to be within MaxStale, which must be at least 10 ms.
+	FromFollowers bool
+	// SkipLocal reads from the Replicas or followers without keeping anything in memory.
 	SkipLocal bool
 
 	// Limit is the commands a second that this process may send for one hot key.
-	// The excess fails with ErrLimited. Transactions are never refused.
+	// The excess fails with ErrLimited. It is a last resort. Transactions,
+	// deletions, fills and the commands of package cacheaside are never refused.
 	Limit float64
 	// ShowKeys puts the keys' names into metrics and logs.
 	ShowKeys bool

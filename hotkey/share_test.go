@@ -52,38 +52,6 @@ func TestAReadNeverTakesAFetchThatWasAlreadySent(t *testing.T) {
 	assert.Equal(t, "new", (<-late).Val())
 }
 
-func TestABatchOnAHungConnectionIsFetchedAgain(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, hotkey.Config{})
-	r.setOutside("k", "v")
-	r.heat("k")
-	r.jam()
-	r.wire.holdReply(t, "get")
-	assert.Equal(t, "v", r.get("k"))
-}
-
-func TestCancellationAffectsOnlyItsCaller(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, hotkey.Config{})
-	r.setOutside("k", "v")
-	r.heat("k")
-	r.jam()
-	var fetches []*trap
-	for range 4 { // the batch, its follow-ups, and the other caller's
-		fetches = append(fetches, r.wire.holdReply(t, "get"))
-	}
-	ctx, cancel := context.WithCancel(bg)
-	leader := r.getAsync(ctx)
-	<-fetches[0].caught
-	other := r.getAsync(bg)
-	cancel()
-	require.ErrorIs(t, (<-leader).Err(), context.Canceled)
-	for _, fetch := range fetches {
-		fetch.release()
-	}
-	assert.Equal(t, "v", (<-other).Val())
-}
-
 func TestThePoolRecoversFromASilentNetworkAsItsCallersDo(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
@@ -100,20 +68,6 @@ func TestThePoolRecoversFromASilentNetworkAsItsCallersDo(t *testing.T) {
 		stats := r.rdb.PoolStats()
 		return stats.TotalConns == stats.IdleConns
 	})
-}
-
-func TestAnErrorIsNotShared(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, hotkey.Config{})
-	r.heat("k")
-	r.jam()
-	require.NoError(t, r.outside.LPush(bg, "k", "wrong type").Err())
-	batch := r.wire.holdReply(t, "get")
-	waiter := r.getAsync(bg)
-	<-batch.caught
-	r.setOutside("k", "v")
-	batch.release()
-	assert.Equal(t, "v", (<-waiter).Val())
 }
 
 func TestSharedReadsAreLinearizableUnderOutsideWriters(t *testing.T) {

@@ -26,12 +26,17 @@ type Key struct {
 
 	// Reads, Writes and Bytes include what was answered locally.
 	Reads, Writes, Bytes float64
-	// Absorbed is the part of Reads and Writes that did not reach the Node, and
-	// AbsorbedBytes that of Bytes.
+	// Absorbed is the part of Reads and Writes that was answered without a command
+	// of its own on the Node, and AbsorbedBytes that of Bytes.
 	Absorbed, AbsorbedBytes float64
-	// Absorbable is, under ObserveOnly, an estimate of the Reads that would have
+	// Absorbable is, under ObserveOnly, an estimate of the requests that would have
 	// been absorbed.
 	Absorbable float64
+	// Refused is the part of Reads and Writes that a Limit refused.
+	Refused float64
+	// RoundTrips is what the requests cost the Node in reads and writes on its
+	// sockets. A command in a batch or pipeline counts for its part of one.
+	RoundTrips float64
 
 	// Pinned is whether Pin keeps the key hot.
 	Pinned bool

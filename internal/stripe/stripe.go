@@ -29,6 +29,10 @@ var tokens = sync.Pool{New: func() any { return new(uint32) }}
 
 // tryAdd fails if another core is using the cell.
 func (c *cell) tryAdd(events, bytes int64) bool {
+	if events == 0 {
+		old := c.bytes.Load()
+		return c.bytes.CompareAndSwap(old, old+bytes)
+	}
 	old := c.events.Load()
 	if !c.events.CompareAndSwap(old, old+events) {
 		return false

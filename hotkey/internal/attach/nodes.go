@@ -1,12 +1,14 @@
 package attach
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"weak"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/internal/topology"
 )
 
@@ -43,16 +45,66 @@ func (s *Site) postOf(node *redis.Client) *post {
 	if topology.HasBuiltInCache(node) {
 		s.Halt(builtInCache)
 	}
-	p = &post{site: s, handler: s.owner.Node, options: node.Options(), client: func() redis.UniversalClient {
+	p = &post{site: s, handler: s.owner.Node, client: func() redis.UniversalClient {
 		if node := id.Value(); node != nil {
 			return node
 		}
 		return nil
 	}}
+	p.serveNode(node)
 	p.addSeat(node, nil)
 	maps.DeleteFunc(s.nodes, func(id weak.Pointer[redis.Client], _ *post) bool { return id.Value() == nil })
 	s.nodes[id] = p
 	return p
+}
+
+// serveNode gives the post of a single server its queues.
+func (p *post) serveNode(client *redis.Client) {
+	p.options = client.Options()
+	id := weak.Make(client)
+	node := batch.Node{
+		Options: p.options, Panicked: p.site.notePanic,
+		Stats: func() *redis.PoolStats {
+			if client := id.Value(); client != nil {
+				return client.PoolStats()
+			}
+			return nil
+		},
+		Process: func(ctx context.Context, cmd redis.Cmder) error { return p.own.Load().process.Load().Next(ctx, cmd) },
+		Pipeline: func(ctx context.Context, cmds []redis.Cmder) error {
+			return p.own.Load().pipeline.Load().Next(ctx, cmds)
+		},
+	}
+	p.queue = batch.New(node)
+	node.Pipeline = func(_ context.Context, cmds []redis.Cmder) error {
+		p.commands.Add(len(cmds), 0)
+		return p.site.run(func(ctx context.Context) error { return p.queue.Pipeline(ctx, cmds) })
+	}
+	p.ownQueue = batch.NewOwn(node)
+}
+
+// Queue returns that of the chain's server, or nil if it has none or none yet.
+func (c *Chain[F]) Queue() *batch.Queue {
+	if c.seat.own.Load() == nil {
+		return nil
+	}
+	return c.seat.queue
+}
+
+// serverPosts returns those that have queues.
+func (s *Site) serverPosts() []*post {
+	if s.root.queue != nil {
+		return []*post{s.root}
+	}
+	return s.nodePosts()
+}
+
+// Batches counts the batches of the application's commands.
+func (s *Site) Batches() (n int64) {
+	for _, p := range s.serverPosts() {
+		n += p.queue.Batches()
+	}
+	return n
 }
 
 func (s *Site) nodePosts() []*post {

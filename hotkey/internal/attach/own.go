@@ -7,11 +7,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/bulk"
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
 )
 
-// OwnTimeout ends a command of the hook's own, on a client that goes by deadlines.
-const OwnTimeout = 5 * time.Second
+// ownTimeout ends a command of the hook's own, on a client that goes by deadlines.
+const ownTimeout = 5 * time.Second
 
 var errPanicked = errors.New("another hook panicked")
 
@@ -47,48 +47,43 @@ func (s *Site) FindOwn(ctx context.Context) {
 	}
 }
 
-// Run runs commands on no caller's behalf, until the deadline unless it is zero.
+// run runs commands on no caller's behalf.
 //
 // If they need a new connection, its handshake passes all hooks with a context
 // that lacks a caller's values, and nobody else could recover a panic. go-redis
 // loses the connection then, so no more are tried.
-func (s *Site) Run(deadline time.Time, do func(context.Context) error) (err error) {
+func (s *Site) run(do func(context.Context) error) (err error) {
 	if s.panicked.Load() {
 		return errPanicked
 	}
 	defer func() {
 		if recover() != nil {
-			s.panicked.Store(true)
-			s.Halt(hookPanicked)
+			s.notePanic()
 			err = errPanicked
 		}
 	}()
-	if deadline.IsZero() {
-		return do(s.ctx)
-	}
-	ctx, cancel := context.WithDeadline(s.ctx, deadline)
+	ctx, cancel := context.WithTimeout(s.ctx, ownTimeout)
 	defer cancel()
 	return do(ctx)
 }
 
+func (s *Site) notePanic() {
+	s.panicked.Store(true)
+	s.Halt(hookPanicked)
+}
+
 // Send sends a command as the client would, but past its hooks. Own must be known.
 func (s *Site) Send(_ context.Context, cmd redis.Cmder) error {
-	return s.Run(time.Now().Add(OwnTimeout), func(ctx context.Context) error { return s.Own().Next(ctx, cmd) })
+	return s.run(func(ctx context.Context) error { return s.Own().Next(ctx, cmd) })
 }
 
 // Ping sends a PING to a node from Primary, past its hooks.
 func (s *Site) Ping(node *redis.Client) error {
-	return s.Run(time.Now().Add(OwnTimeout), func(ctx context.Context) error {
-		return s.postOf(node).own.Load().process.Load().Next(ctx, redis.NewStatusCmd(ctx, "ping"))
+	return s.run(func(ctx context.Context) error {
+		return s.postOf(node).queue.Process(ctx, redis.NewStatusCmd(ctx, "ping"))
 	})
 }
 
-// Pipeline sends commands to a node from Primary, past its hooks, and leaves the
-// outcomes in them.
-func (s *Site) Pipeline(node *redis.Client, cmds ...redis.Cmder) {
-	p := s.postOf(node)
-	p.commands.Add(len(cmds), 0)
-	bulk.SpreadError(cmds, s.Run(time.Now().Add(OwnTimeout), func(ctx context.Context) error {
-		return p.own.Load().pipeline.Load().Next(ctx, cmds)
-	}))
-}
+// Queue returns the queue for the hook's own commands to a node from Primary.
+// They go past the node's hooks.
+func (s *Site) Queue(node *redis.Client) *batch.Queue { return s.postOf(node).ownQueue }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/stripe"
 )
@@ -31,6 +32,8 @@ type post struct {
 	client   func() redis.UniversalClient // nil for a node that is gone
 	options  *redis.Options               // nil for a sharded client
 	commands stripe.Counter
+	// The queues of the application's commands and of ours; nil for a sharded client.
+	queue, ownQueue *batch.Queue
 
 	last, own atomic.Pointer[seat] // own is the latest that is known to be on the client
 

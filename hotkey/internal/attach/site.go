@@ -103,7 +103,7 @@ func (s *Site) Bind(owner Owner) redis.Hook {
 	s.owner = owner
 	s.root = &post{site: s, handler: owner.Root, client: s.Topology.Client}
 	if single, ok := s.Topology.Client().(*redis.Client); ok {
-		s.root.options = single.Options()
+		s.root.serveNode(single)
 	}
 	s.root.last.Store(&seat{post: s.root})
 	if s.Topology.BuiltInCache() {

@@ -31,5 +31,9 @@ func (c *Chain[F]) CheckState(cmds []redis.Cmder) {
 	}
 	if handshake := onConnect && !c.Pooled && !keyed; open || moved && !handshake {
 		c.site.Halt(connectionState)
+		for _, p := range c.site.serverPosts() {
+			p.queue.Stop()
+			p.ownQueue.Stop()
+		}
 	}
 }

@@ -95,6 +95,13 @@ func (k *Key) Invalidate(why Cause) {
 	k.coherence.Invalidate()
 }
 
+// Written follows a write by this process.
+func (k *Key) Written() {
+	if !k.rule.Load().LagOwnWrites {
+		k.Invalidate(OwnWrite)
+	}
+}
+
 // Expire is Invalidate for a key that is not known to have changed, so that
 // StaleIfError may still use its entries.
 func (k *Key) Expire(why Cause) {

@@ -2,8 +2,10 @@ package command
 
 import (
 	"encoding"
+	"hash/maphash"
 	"net"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 	"unsafe"
@@ -94,4 +96,66 @@ func Size(args []any) (bytes int) {
 		}
 	}
 	return bytes
+}
+
+// Simple returns the Size of arguments, and whether they are all text, numbers
+// and their like, which go-redis cannot fail to send.
+func Simple(args []any) (bytes int, simple bool) {
+	simple = true
+	for _, arg := range args {
+		switch v := arg.(type) {
+		case string:
+			bytes += len(v)
+		case []byte:
+			bytes += len(v)
+		case nil, int, int8, int16, int32, int64, uint, uint8, uint16, uint32, uint64, float32, float64, bool, time.Duration, time.Time:
+			bytes += 8
+		default:
+			simple = false
+		}
+	}
+	return bytes, simple
+}
+
+var seed = maphash.MakeSeed()
+
+// Hash is equal for Simple arguments that SameArguments finds equal.
+func Hash(args []any) (hash uint64) {
+	for _, arg := range args {
+		if text, ok := Plain(arg); ok {
+			hash = hash*31 + maphash.String(seed, text)
+		} else {
+			hash = hash*31 + maphash.Comparable(seed, arg)
+		}
+	}
+	return hash
+}
+
+// SameArguments reports whether two lists of Simple arguments are equal. It may
+// miss that different types are sent alike.
+func SameArguments(a, b []any) bool {
+	return slices.EqualFunc(a, b, func(x, y any) bool {
+		xText, xPlain := Plain(x)
+		yText, yPlain := Plain(y)
+		if xPlain || yPlain {
+			return xPlain == yPlain && xText == yText
+		}
+		return x == y
+	})
+}
+
+// Frozen returns the arguments as strings that share no changeable memory with
+// them. It reports false if go-redis would refuse one.
+func Frozen(args []any) ([]any, bool) {
+	frozen := slices.Clone(args)
+	for i, arg := range args {
+		if _, ok := arg.(string); !ok {
+			wire, ok := Append(nil, arg)
+			if !ok {
+				return nil, false
+			}
+			frozen[i] = string(wire)
+		}
+	}
+	return frozen, true
 }

@@ -225,13 +225,15 @@ func (d *Detector[S]) dismiss(candidate *Record[S]) {
 	}
 }
 
-// Add adds traffic to a record, and makes it hot as soon as that is enough.
-func (d *Detector[S]) Add(rec *Record[S], now time.Duration, t Traffic) {
-	sum := rec.add(now, t)
-	if rec.hot.Load() == nil && d.load(rec, sum) >= 1 && !rec.contending.Load() {
+// Add adds traffic to a record, and makes it hot as soon as that is enough. That
+// of a hot key needs no clock or lock, and enters its window with the next Tally.
+func (d *Detector[S]) Add(rec *Record[S], now *clock.Lazy, t Traffic) {
+	if k := rec.hot.Load(); k != nil {
+		k.count(t)
+	} else if d.load(rec, rec.add(now.Get(), t)) >= 1 && !rec.contending.Load() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.promote(rec, now)
+		d.promote(rec, now.Get())
 	}
 }
 

@@ -64,7 +64,7 @@ func (s *simulation) request(key string, bytes int) {
 		rec = s.AddColdBytes(key, hash, bytes, (*clock.Lazy)(&s.now))
 	}
 	if rec != nil {
-		s.Add(rec, s.now, Traffic{Reads: 1, Bytes: float32(bytes)})
+		s.Add(rec, (*clock.Lazy)(&s.now), Traffic{Reads: 1, Bytes: float32(bytes)})
 	}
 }
 

@@ -18,7 +18,7 @@ func (d *Detector[S]) Keys() []*Hot[S] {
 	return slices.AppendSeq(make([]*Hot[S], 0, len(d.hot)), maps.Keys(d.hot))
 }
 
-// Tally is Keys, with all Hits moved into the windows.
+// Tally is Keys, with all their traffic moved into the windows.
 func (d *Detector[S]) Tally(now time.Duration) []*Hot[S] {
 	// Dating them in the middle keeps rates right on average. After a stall,
 	// they must still land inside the window.

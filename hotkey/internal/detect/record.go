@@ -18,18 +18,21 @@ const (
 )
 
 // Traffic is what a window counts. Absorbed requests did not reach the key's
-// node; absorbable ones would not have, but for ObserveOnly.
+// node; absorbable ones would not have, but for ObserveOnly. A request that shares
+// a round trip with others counts for its part of one.
 type Traffic struct {
 	Reads, Writes        uint32
 	Absorbed, Absorbable uint32
+	Refused              uint32
 	Bytes, AbsorbedBytes float32
+	RoundTrips           float32
 }
 
 // Plus returns the sum.
 func (t Traffic) Plus(u Traffic) Traffic {
 	return Traffic{
 		t.Reads + u.Reads, t.Writes + u.Writes, t.Absorbed + u.Absorbed, t.Absorbable + u.Absorbable,
-		t.Bytes + u.Bytes, t.AbsorbedBytes + u.AbsorbedBytes,
+		t.Refused + u.Refused, t.Bytes + u.Bytes, t.AbsorbedBytes + u.AbsorbedBytes, t.RoundTrips + u.RoundTrips,
 	}
 }
 
@@ -69,8 +72,11 @@ type Hot[S any] struct {
 	State S // the Owner's
 	Since time.Duration
 
-	warmAt                    time.Duration // belongs to Review
-	talliedHits, talliedBytes int64         // guarded by mu
+	warmAt time.Duration // belongs to Review
+
+	// Each of these counts two fields of Traffic.
+	requests, moved, absorbed, other stripe.Counter
+	tallied                          [5][2]int64 // their totals and that of Hits at the last tally; guarded by mu
 }
 
 // IfHot returns nil for a candidate, and for a nil record.
@@ -98,15 +104,37 @@ func (r *Record[S]) changeHold(change func(*hold)) {
 	change(&r.hold)
 }
 
-// tally returns the hits that it has moved into the window.
+// tripParts is the unit in which parts of a round trip are counted.
+const tripParts = 1 << 16
+
+func (k *Hot[S]) count(t Traffic) {
+	add := func(c *stripe.Counter, a, b int) {
+		if a != 0 || b != 0 {
+			c.Add(a, b)
+		}
+	}
+	add(&k.requests, int(t.Reads), int(t.Writes))
+	add(&k.moved, int(t.RoundTrips*tripParts), int(t.Bytes))
+	add(&k.absorbed, int(t.Absorbed), int(t.AbsorbedBytes))
+	add(&k.other, int(t.Refused), int(t.Absorbable))
+}
+
+// tally moves what is new in the counters into the window, and returns the Hits.
 func (k *Hot[S]) tally(at time.Duration) int64 {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	totalHits, totalBytes := k.Hits.Total()
-	hits, bytes := totalHits-k.talliedHits, float32(totalBytes-k.talliedBytes)
-	k.talliedHits, k.talliedBytes = totalHits, totalBytes
-	k.window.Add(at, Traffic{Reads: uint32(hits), Absorbed: uint32(hits), Bytes: bytes, AbsorbedBytes: bytes})
-	return hits
+	var news [len(k.tallied)][2]int64
+	for i, c := range [...]*stripe.Counter{&k.Hits, &k.requests, &k.moved, &k.absorbed, &k.other} {
+		a, b := c.Total()
+		news[i], k.tallied[i] = [2]int64{a - k.tallied[i][0], b - k.tallied[i][1]}, [2]int64{a, b}
+	}
+	hits, requests, moved, absorbed, other := news[0], news[1], news[2], news[3], news[4]
+	k.window.Add(at, Traffic{
+		Reads: uint32(hits[0] + requests[0]), Writes: uint32(requests[1]), Bytes: float32(hits[1] + moved[1]),
+		Absorbed: uint32(hits[0] + absorbed[0]), AbsorbedBytes: float32(hits[1] + absorbed[1]),
+		Refused: uint32(other[0]), Absorbable: uint32(other[1]), RoundTrips: float32(moved[0]) / tripParts,
+	})
+	return hits[0]
 }
 
 // Reading is a record's window at one time.

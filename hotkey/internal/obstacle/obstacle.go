@@ -26,7 +26,7 @@ const (
 func (o Obstacle) String() string {
 	return [...]string{
 		None:          "It has only just turned hot, or it changes often.",
-		NoRule:        "No rule lets it be answered from memory. Exact reads are shared only while several are in flight.",
+		NoRule:        "No rule lets it be answered from memory.",
 		Fresh:         "Its reads are made under Fresh.",
 		NotRepeatable: "It is read by a command whose reply cannot be reused, or with an argument over 1 KiB.",
 		SeveralKeys:   "It is read together with other keys, by a command that memory cannot answer.",

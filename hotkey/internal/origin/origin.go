@@ -114,7 +114,9 @@ func (k *Key) fromPrimary(r *Read) (reply.Reply, time.Duration, error) {
 	for wasMissing := false; ; wasMissing = true {
 		// The TTL is read second, so that it cannot be that of an older value.
 		read, pttl := r.Template.Cmd(site.Context()), redis.NewIntCmd(site.Context(), "pttl", name)
-		site.Pipeline(node, read, pttl)
+		if err := site.Queue(node).Send(site.Context(), false, read, pttl); err != nil {
+			return reply.Reply{}, 0, err
+		}
 		value, ok := reply.Take(read, read.Err())
 		if err = pttl.Err(); !ok {
 			err = read.Err()

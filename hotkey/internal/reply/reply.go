@@ -92,3 +92,12 @@ func SetElements(cmd redis.Cmder, elements []any) {
 		cmd.SetVal(elements)
 	}
 }
+
+// Copy gives to its own copy of the outcome of from, which has the same kind.
+func Copy(from, to redis.Cmder) {
+	err := from.Err()
+	if ops := &kinds[KindOf(from)]; err == nil {
+		err = ops.setCopy(to, ops.value(from))
+	}
+	to.SetErr(err)
+}

@@ -61,16 +61,19 @@ func decodeStrictly[T any](text []byte, into *T) error {
 }
 
 type ruleJSON struct {
-	Match        string         `json:"match,omitzero"`
-	Regexp       *regexp.Regexp `json:"regexp,omitzero"`
-	Ignore       bool           `json:"ignore,omitzero"`
-	Threshold    float64        `json:"threshold,omitzero"`
-	MaxStale     string         `json:"max_stale,omitzero"`
-	StaleIfError string         `json:"stale_if_error,omitzero"`
-	Replicas     int            `json:"replicas,omitzero"`
-	SkipLocal    bool           `json:"skip_local,omitzero"`
-	Limit        float64        `json:"limit,omitzero"`
-	ShowKeys     bool           `json:"show_keys,omitzero"`
+	Match         string         `json:"match,omitzero"`
+	Regexp        *regexp.Regexp `json:"regexp,omitzero"`
+	Ignore        bool           `json:"ignore,omitzero"`
+	Threshold     float64        `json:"threshold,omitzero"`
+	MaxDelay      string         `json:"max_delay,omitzero"`
+	MaxStale      string         `json:"max_stale,omitzero"`
+	StaleIfError  string         `json:"stale_if_error,omitzero"`
+	LagOwnWrites  bool           `json:"lag_own_writes,omitzero"`
+	Replicas      int            `json:"replicas,omitzero"`
+	FromFollowers bool           `json:"from_followers,omitzero"`
+	SkipLocal     bool           `json:"skip_local,omitzero"`
+	Limit         float64        `json:"limit,omitzero"`
+	ShowKeys      bool           `json:"show_keys,omitzero"`
 }
 
 // MarshalJSON writes the rule as it stands in a rule file.
@@ -82,7 +85,8 @@ func (s Settings) MarshalJSON() ([]byte, error) {
 		return d.String()
 	}
 	return json.Marshal(ruleJSON{
-		s.Match, s.Regexp, s.Ignore, s.Threshold, text(s.MaxStale), text(s.StaleIfError), s.Replicas, s.SkipLocal, s.Limit, s.ShowKeys,
+		s.Match, s.Regexp, s.Ignore, s.Threshold, text(s.MaxDelay), text(s.MaxStale), text(s.StaleIfError),
+		s.LagOwnWrites, s.Replicas, s.FromFollowers, s.SkipLocal, s.Limit, s.ShowKeys,
 	})
 }
 
@@ -96,8 +100,9 @@ func (s *Settings) UnmarshalJSON(text []byte) error {
 		return d
 	}
 	rule := Settings{
-		j.Match, j.Regexp, j.Ignore, j.Threshold, duration("max_stale", j.MaxStale), duration("stale_if_error", j.StaleIfError),
-		j.Replicas, j.SkipLocal, j.Limit, j.ShowKeys,
+		j.Match, j.Regexp, j.Ignore, j.Threshold,
+		duration("max_delay", j.MaxDelay), duration("max_stale", j.MaxStale), duration("stale_if_error", j.StaleIfError),
+		j.LagOwnWrites, j.Replicas, j.FromFollowers, j.SkipLocal, j.Limit, j.ShowKeys,
 	}
 	// An empty regexp would match every key.
 	if err = errors.Join(err, check.That(j.Regexp == nil || j.Regexp.String() != "", "regexp is empty")); err == nil {

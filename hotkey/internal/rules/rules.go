@@ -15,6 +15,7 @@ import (
 
 const (
 	maxRules     = 10_000
+	maxDelay     = time.Second
 	maxStaleness = 30 * 24 * time.Hour
 	maxCopies    = 64
 	minCopyLife  = 10 * time.Millisecond
@@ -22,16 +23,19 @@ const (
 
 // Settings is hotkey.Rule, which explains the fields and converts to it.
 type Settings struct {
-	Match        string
-	Regexp       *regexp.Regexp
-	Ignore       bool
-	Threshold    float64
-	MaxStale     time.Duration
-	StaleIfError time.Duration
-	Replicas     int
-	SkipLocal    bool
-	Limit        float64
-	ShowKeys     bool
+	Match         string
+	Regexp        *regexp.Regexp
+	Ignore        bool
+	Threshold     float64
+	MaxDelay      time.Duration
+	MaxStale      time.Duration
+	StaleIfError  time.Duration
+	LagOwnWrites  bool
+	Replicas      int
+	FromFollowers bool
+	SkipLocal     bool
+	Limit         float64
+	ShowKeys      bool
 }
 
 func (s *Settings) check(sharded bool) error {
@@ -43,14 +47,17 @@ func (s *Settings) check(sharded bool) error {
 		check.That(!s.Ignore || others == Settings{}, "Ignore excludes all other settings"),
 		check.Rate("Threshold", s.Threshold),
 		check.Rate("Limit", s.Limit),
+		check.Between("MaxDelay", s.MaxDelay, 0, maxDelay),
 		check.That(0 <= s.MaxStale && s.MaxStale <= maxStaleness, "MaxStale must be from 0 to 30 days, not %v", s.MaxStale),
 		check.That(0 <= s.StaleIfError && s.StaleIfError <= maxStaleness, "StaleIfError must be from 0 to 30 days, not %v", s.StaleIfError),
 		check.That(s.StaleIfError == 0 || s.MaxStale != 0, "StaleIfError needs MaxStale"),
 		check.That(s.StaleIfError == 0 || !s.SkipLocal, "StaleIfError needs the local cache, which SkipLocal turns off"),
+		check.That(!s.LagOwnWrites || s.MaxStale != 0, "LagOwnWrites needs MaxStale"),
+		check.That(!s.FromFollowers || s.MaxStale >= minCopyLife, "FromFollowers needs a MaxStale of at least %v", minCopyLife),
 		check.Between("Replicas", s.Replicas, 0, maxCopies),
 		check.That(s.Replicas <= 0 || s.MaxStale >= minCopyLife, "Replicas needs a MaxStale of at least %v", minCopyLife),
 		check.That(s.Replicas <= 0 || sharded, "Replicas needs a ClusterClient or a Ring"),
-		check.That(!s.SkipLocal || s.Replicas != 0, "SkipLocal needs Replicas"),
+		check.That(!s.SkipLocal || s.Replicas != 0 || s.FromFollowers, "SkipLocal needs Replicas or FromFollowers"),
 	)
 }
 
@@ -68,14 +75,15 @@ func (r *Rule) Local() bool { return r.MaxStale > 0 && !r.SkipLocal }
 // CachesLike reports whether what was cached under one rule may stay under the other.
 func (r *Rule) CachesLike(other *Rule) bool {
 	return r.MaxStale == other.MaxStale && r.StaleIfError == other.StaleIfError &&
-		r.Replicas == other.Replicas && r.SkipLocal == other.SkipLocal
+		r.Replicas == other.Replicas && r.SkipLocal == other.SkipLocal &&
+		r.LagOwnWrites == other.LagOwnWrites && r.FromFollowers == other.FromFollowers
 }
 
 // Set is a list of rules. It never changes.
 type Set struct {
 	// These sum the rules up, so that a cold command has to match none.
-	MinHotAt, MaxHotAt float64
-	Stale              bool // some rule has MaxStale
+	MinHotAt, MaxHotAt     float64
+	Stale, Limits, Ignores bool // some rule has MaxStale, Limit, Ignore
 
 	rules    []*Rule
 	fallback *Rule
@@ -102,7 +110,7 @@ func Compile(all []Settings, d Defaults) (*Set, error) {
 		r := compile(settings, d)
 		set.rules = append(set.rules, r)
 		set.MinHotAt, set.MaxHotAt = min(set.MinHotAt, r.HotAt), max(set.MaxHotAt, r.HotAt)
-		set.Stale = set.Stale || r.MaxStale > 0
+		set.Stale, set.Limits, set.Ignores = set.Stale || r.MaxStale > 0, set.Limits || r.Limit > 0, set.Ignores || r.Ignore
 	}
 	return set, nil
 }

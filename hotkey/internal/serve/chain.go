@@ -2,16 +2,16 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
-	"github.com/heatsink/heatsink/hotkey/internal/sharedread"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/limit"
 )
@@ -31,12 +31,12 @@ func (c *chain) process(ctx context.Context, cmd redis.Cmder) error {
 		}
 	}
 	r := parse(cmd)
-	if c.Mode() == attach.Closed || !c.countCold(r) {
+	if c.batchAll || c.Mode() == attach.Closed || !c.countCold(r) {
 		return c.dispatch(ctx, r)
 	}
 	err := c.Next(ctx, cmd)
 	c.invalidateFor(r, false)
-	c.settle(r, FromRedis)
+	c.settle(r, alone)
 	return err
 }
 
@@ -45,7 +45,7 @@ func (c *chain) process(ctx context.Context, cmd redis.Cmder) error {
 func (c *chain) get(ctx context.Context, cmd *redis.StringCmd, key string) error {
 	rec, hash := c.Detector.Find(key)
 	mode := c.Mode()
-	if rec == nil && mode != attach.Closed {
+	if rec == nil && !c.batchAll && mode != attach.Closed {
 		c.countKey(key, nil, hash, detect.Traffic{Reads: 1}, new(clock.Lazy))
 		err := c.Next(ctx, cmd)
 		c.Stats.Requests[FromRedis].Add(1, 0)
@@ -71,7 +71,7 @@ func (c *chain) dispatchGet(ctx context.Context, cmd redis.Cmder) error {
 }
 
 //go:noinline
-func (c *chain) countGetBytes(cmd redis.Cmder) { c.countBytes(parse(cmd), FromRedis, new(clock.Lazy)) }
+func (c *chain) countGetBytes(cmd redis.Cmder) { c.countBytes(parse(cmd), alone, new(clock.Lazy)) }
 
 // dispatch is the long way, which is right for every command.
 func (c *chain) dispatch(ctx context.Context, r *request) error {
@@ -87,9 +87,13 @@ func (c *chain) dispatch(ctx context.Context, r *request) error {
 	if answered, err := call.step(r); answered {
 		return err
 	}
-	from, err := c.send(&call, r)
+	result, err := c.send(&call, r)
+	if err != nil && errors.Is(err, limit.ErrExceeded) {
+		c.settle(r, trip{from: Refused})
+		return err
+	}
 	c.invalidateFor(r, false)
-	c.settle(r, from)
+	c.settle(r, tripOf(result, 1))
 	r.missed.Missed(r.cmd, err)
 	if call.mgets != nil {
 		return call.mgets[0].merge(err)
@@ -97,75 +101,46 @@ func (c *chain) dispatch(ctx context.Context, r *request) error {
 	return err
 }
 
-// fetched is the result of a shared fetch.
-type fetched struct{ reply reply.Reply }
-
-func (c *chain) send(call *call, r *request) (Source, error) {
-	ctx := call.ctx
-	if r.hot == nil || call.mode == attach.Counting {
-		return FromRedis, c.sendMarked(ctx, r)
-	}
-	var buf signatureBuffer
-	var signature []byte
-	state := &r.hot.State
-	if r.spec.Is(command.Repeatable) && servable(ctx) && (!c.sharded || state.passedNodes.Load() == c.site.HookOrder()+1) {
-		signature = r.signature(buf[:0])
+// send has r travel alone or in a batch, unless a Limit refuses it.
+func (c *chain) send(call *call, r *request) (batch.Result, error) {
+	ctx, terms := call.ctx, termsFor(r)
+	joins := call.mode != attach.Counting && mayJoin(r) && call.wantsBatch(r)
+	switch {
+	case joins && call.mode == attach.Observing:
+		if joins = false; r.hot != nil && !call.absorbable {
+			defer c.estimate(r, terms, &call.now).End()
+		}
+	case !call.limited(r):
+	case joins && r.keys.Len() == 1 && batch.MayFold(r.spec, terms):
+		terms.Limiter = r.hot.State.limiter.Load()
+	case !call.admit(r):
+		return batch.Result{}, limit.ErrExceeded
 	}
 	switch {
-	case call.mode == attach.Observing:
-		if signature != nil && !call.absorbable {
-			defer state.observed.Add(-1)
-			if state.observed.Add(1) > sharedread.MaxInFlight {
-				c.countAbsorbable(r.hot, &call.now)
-			}
-		}
-		return FromRedis, c.sendMarked(ctx, r)
-	case signature == nil:
-		return c.sendLimited(ctx, r)
+	case c.sharded && (joins || r.known):
+		// The batches are on the nodes, so that the client redirects and repeats
+		// each caller's command as ever.
+		m := c.newMark(r, joins, terms)
+		err := c.Next(c.site.Mark(ctx, m), r.cmd)
+		c.notePassed(m, r)
+		return m.result, batch.Reveal(err)
+	case joins:
+		result, err := c.Queue().Do(ctx, r.cmd, terms)
+		return result, batch.Reveal(err)
 	}
-	turn := state.shared.Enter(ctx, signature, func() sharedread.Fetch[fetched] { return c.sharedFetch(r.template()) })
-	if turn.Leads() {
-		defer turn.Leave()
-		return c.sendLimited(ctx, r)
-	}
-	switch result, first := turn.Wait(ctx); {
-	case result != nil && first:
-		return FromRedis, result.reply.Answer(r.cmd)
-	case result != nil:
-		return FromShared, result.reply.Answer(r.cmd)
-	case ctx.Err() != nil:
-		return FromShared, ctx.Err()
-	}
-	return c.sendLimited(ctx, r)
+	return batch.Result{}, c.Next(ctx, r.cmd)
 }
 
-// sharedFetch uses a command and a context of the hook's own, so that it is
-// unaffected by any caller's leaving.
-func (c *chain) sharedFetch(template reply.Template) sharedread.Fetch[fetched] {
-	return func(deadline time.Time) (result fetched, ok bool) {
-		_ = c.site.Run(deadline, func(ctx context.Context) error {
-			r := parse(template.Cmd(ctx))
-			_, err := c.sendLimited(ctx, r)
-			result.reply, ok = reply.Take(r.cmd, err)
-			return err
-		})
-		return result, ok
+// estimate counts what batches would have done for r, but for ObserveOnly.
+func (c *chain) estimate(r *request, terms batch.Terms, now *clock.Lazy) *batch.Estimate {
+	estimate := &r.hot.State.estimate
+	if estimate.Load() == nil {
+		estimate.CompareAndSwap(nil, new(batch.Estimate))
 	}
-}
-
-func (c *chain) sendLimited(ctx context.Context, r *request) (Source, error) {
-	if !c.admit(r) {
-		return Refused, limit.ErrExceeded
+	if would := estimate.Load().Begin([]redis.Cmder{r.cmd}, terms, now.Get()); would.Folded {
+		c.countAbsorbable(r.hot, now)
+	} else if would.Company > 0 {
+		c.Stats.Batchable.Add(1, 0)
 	}
-	return FromRedis, c.sendMarked(ctx, r)
-}
-
-func (c *chain) sendMarked(ctx context.Context, r *request) error {
-	if !r.known || !c.sharded {
-		return c.Next(ctx, r.cmd)
-	}
-	m := c.newMark(r)
-	err := c.Next(c.site.Mark(ctx, m), r.cmd)
-	c.notePassed(m, r)
-	return err
+	return estimate.Load()
 }

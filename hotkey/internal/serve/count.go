@@ -3,6 +3,7 @@ package serve
 import (
 	"sync/atomic"
 
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/fleet"
@@ -23,18 +24,49 @@ type Source uint8
 // The sources.
 const (
 	FromRedis Source = iota
-	FromShared
+	FromBatch        // from Redis, together with other callers' commands
+	FromFold         // from another caller's command
 	FromMemory
 	FromCopy
 	FromStale
 	Refused
 )
 
+// trip is how a call has travelled.
+type trip struct {
+	from  Source
+	share float32 // of a round trip, for each of its commands
+}
+
+var alone = trip{FromRedis, 1}
+
+func tripOf(result batch.Result, commands int) trip {
+	t := trip{FromRedis, 1 / float32((result.Company+1)*commands)}
+	if result.Folded {
+		t.from = FromFold
+	} else if result.Company > 0 {
+		t.from = FromBatch
+	}
+	return t
+}
+
+func (t trip) traffic(bytes int) detect.Traffic {
+	moved := detect.Traffic{Bytes: float32(bytes), RoundTrips: t.share}
+	switch t.from {
+	case FromRedis, FromBatch:
+	case Refused:
+		moved.Refused = 1
+	default:
+		moved.Absorbed, moved.AbsorbedBytes = 1, moved.Bytes
+	}
+	return moved
+}
+
 // Stats are running totals. The path of a command knows no Prometheus.
 type Stats struct {
-	Requests   [Refused + 1]stripe.Counter
-	Absorbable stripe.Counter
-	Oversized  atomic.Int64
+	Requests              [Refused + 1]stripe.Counter
+	Absorbable, Batchable stripe.Counter
+	Oversized             atomic.Int64
 }
 
 // counter counts requests for the detector, the fleet and the Stats.
@@ -105,7 +137,7 @@ func (c *counter) countKey(key string, rec *record, hash uint64, one detect.Traf
 		rec = c.Detector.AddCold(key, hash, now)
 	}
 	if rec != nil {
-		c.Detector.Add(rec, now.Get(), one)
+		c.Detector.Add(rec, now, one)
 	}
 	return rec
 }
@@ -117,7 +149,11 @@ func (c *counter) countAnswer(k *Key, answer *reply.Reply, from Source, now *clo
 		return
 	}
 	c.Stats.Requests[from].Add(1, 0)
-	c.countKey(k.Name, k.Record, 0, outcome(from, answer.Size.Bytes).Plus(detect.Traffic{Reads: 1}), now)
+	t := trip{from: from}
+	if from == FromRedis {
+		t = alone
+	}
+	c.countKey(k.Name, k.Record, 0, t.traffic(answer.Size.Bytes).Plus(detect.Traffic{Reads: 1}), now)
 }
 
 func (c *counter) Tallied(k *Key, hits int64) {
@@ -128,14 +164,14 @@ func (c *counter) Tallied(k *Key, hits int64) {
 
 func (c *counter) countAbsorbable(k *Key, now *clock.Lazy) {
 	c.Stats.Absorbable.Add(1, 0)
-	c.Detector.Add(k.Record, now.Get(), detect.Traffic{Absorbable: 1})
+	c.Detector.Add(k.Record, now, detect.Traffic{Absorbable: 1})
 }
 
 // settle counts where a request's answer came from, and the bytes that it moved.
-func (c *counter) settle(r *request, from Source) {
+func (c *counter) settle(r *request, t trip) {
 	if n := r.counted(); n > 0 {
-		c.Stats.Requests[from].Add(n, 0)
-		c.countBytes(r, from, new(clock.Lazy))
+		c.Stats.Requests[t.from].Add(n, 0)
+		c.countBytes(r, t, new(clock.Lazy))
 	}
 }
 
@@ -146,12 +182,15 @@ func oversized(size reply.Size) bool {
 // large reports whether countBytes has anything to do for a read of cold keys.
 func (c *counter) large(size reply.Size) bool { return oversized(size) || c.Detector.Large(size.Bytes) }
 
-func (c *counter) countBytes(r *request, from Source, now *clock.Lazy) {
+func (c *counter) countBytes(r *request, t trip, now *clock.Lazy) {
 	size := reply.Measure(r.cmd)
 	if oversized(size) {
 		c.Stats.Oversized.Add(1)
 	}
-	if r.spec.Is(command.Write) && from != Refused {
+	if r.hot != nil && t.from != Refused {
+		r.hot.State.replySizes.note(r.spec, size.Bytes)
+	}
+	if r.spec.Is(command.Write) && t.from != Refused {
 		size.Bytes += command.Size(r.args[1:])
 	}
 	if !r.known && !c.Detector.Large(size.Bytes) {
@@ -167,14 +206,7 @@ func (c *counter) countBytes(r *request, from Source, now *clock.Lazy) {
 			rec = c.Detector.AddColdBytes(key, hash, bytes, now)
 		}
 		if rec != nil {
-			c.Detector.Add(rec, now.Get(), outcome(from, bytes))
+			c.Detector.Add(rec, now, t.traffic(bytes))
 		}
 	}
-}
-
-func outcome(from Source, bytes int) detect.Traffic {
-	if from == FromRedis {
-		return detect.Traffic{Bytes: float32(bytes)}
-	}
-	return detect.Traffic{Bytes: float32(bytes), Absorbed: 1, AbsorbedBytes: float32(bytes)}
 }

@@ -3,7 +3,6 @@ package serve
 import (
 	"bytes"
 	"context"
-	"slices"
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/cache"
@@ -73,7 +72,7 @@ func (c *call) answer(r *request) (answered bool, err error) {
 	if mget.split(c.ctx, r); mget.rest == nil {
 		return true, mget.merge(nil)
 	}
-	c.mgets, *r = append(c.mgets, mget), request{}
+	c.mgets, *r = append(c.mgets, mget), request{filling: r.filling}
 	r.parse(mget.rest)
 	return false, nil
 }
@@ -106,7 +105,7 @@ func (c *call) decide(k *Key, r *request, why obstacle.Obstacle) *reply.Reply {
 		why = obstacle.NoRule
 	case c.written.has(k):
 		why = obstacle.Pipelined
-	case rule.Local() || c.alone(r):
+	case rule.Local() || c.single(r):
 		read, why = c.readOf(k, r)
 	}
 	switch {
@@ -127,8 +126,8 @@ func (c *call) decide(k *Key, r *request, why obstacle.Obstacle) *reply.Reply {
 	return nil
 }
 
-// alone reports whether r may wait for an answer, as nothing else waits for r.
-func (c *call) alone(r *request) bool { return !c.piped && r.spec != command.MGet }
+// single reports whether r may wait for an answer, as nothing else waits for r.
+func (c *call) single(r *request) bool { return !c.piped && r.spec != command.MGet }
 
 // afterMiss is decide's turn to a fill, a stale entry or another node.
 func (c *call) afterMiss(k *Key, r *request, read *cache.Read) *reply.Reply {
@@ -139,19 +138,20 @@ func (c *call) afterMiss(k *Key, r *request, read *cache.Read) *reply.Reply {
 	var found cache.Result
 	rule, from := k.Rule(), FromMemory
 	if rule.Local() {
-		found = read.Lookup(c.ctx, c.now.Get(), c.alone(r))
+		found = read.Lookup(c.ctx, c.now.Get(), c.single(r))
 	}
 	switch {
 	case found.Stale:
 		from = FromStale
 	case found.Fetched:
 		from = FromRedis
-	case found.Reply == nil && c.alone(r):
+	case found.Reply == nil && c.single(r):
 		r.missed, from = read, FromCopy
 		found.Reply = k.State.origin.Spread(c.ctx, &read.Read, rule, k.State.cache.ChangedAt())
 	}
 	if found.Reply == nil {
 		k.State.setObstacle(found.Obstacle)
+		r.filling = r.filling || rule.Local() && found.Obstacle == obstacle.None
 	} else {
 		c.countAnswer(k, found.Reply, from, &c.now)
 	}
@@ -196,22 +196,4 @@ func (c *call) splittable(r *request) bool {
 		}
 	}
 	return reply.HoldsElements(r.cmd)
-}
-
-// admit reports whether the Limits of a request's hot keys let it be sent.
-func (s *Server) admit(r *request) bool {
-	var charged []*Key
-	for i := 0; !r.spec.Is(command.Stateful) && i < r.keys.Len(); i++ {
-		k := s.hotKey(r, i)
-		if k == nil {
-			continue
-		}
-		if limiter := k.State.limiter.Load(); limiter != nil && !slices.Contains(charged, k) {
-			if !limiter.Allow() {
-				return false
-			}
-			charged = append(charged, k)
-		}
-	}
-	return true
 }

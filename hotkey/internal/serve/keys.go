@@ -6,16 +6,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/hotkey/internal/cache"
 	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
 	"github.com/heatsink/heatsink/hotkey/internal/rules"
-	"github.com/heatsink/heatsink/hotkey/internal/sharedread"
 	"github.com/heatsink/heatsink/internal/limit"
 )
 
@@ -30,13 +28,15 @@ type record = detect.Record[State]
 type State struct {
 	cache   cache.Key
 	origin  *origin.Key
-	limiter atomic.Pointer[rate.Limiter]
-	shared  sharedread.Group[fetched]
+	limiter atomic.Pointer[limit.Limiter]
+
+	pace       batch.Pace
+	replySizes replySizes
+	estimate   atomic.Pointer[batch.Estimate] // nil until ObserveOnly needs it
 
 	// passedNodes is the HookOrder, plus one, at which a command for the key last
 	// went through a node's hooks.
 	passedNodes atomic.Int64
-	observed    atomic.Int32 // reads in flight under ObserveOnly
 	obstacle    atomic.Uint32
 }
 
@@ -50,7 +50,7 @@ func (s *State) setObstacle(o obstacle.Obstacle) {
 }
 
 func (s *State) setLimit(perSecond float64) {
-	var limiter *rate.Limiter
+	var limiter *limit.Limiter
 	if perSecond > 0 {
 		limiter = limit.New(perSecond)
 	}
@@ -101,8 +101,8 @@ func (ks *keys) Tick(now time.Duration) {
 	for _, k := range hot {
 		rule, read, cached := k.Rule(), k.Read(now), &k.State.cache
 		reads, writes := float64(read.Reads)/read.Seconds, float64(read.Writes)/read.Seconds
-		if rule.Limit > 0 {
-			writes = min(writes, rule.Limit)
+		if rule.LagOwnWrites || rule.Limit > 0 { // without fills, a Limit would refuse the reads
+			writes = 0
 		}
 		if cached.SetRates(reads, writes); sweep {
 			cached.Sweep(now, reads)
@@ -136,8 +136,9 @@ func (ks *keys) invalidateFor(r *request, afterMulti bool) {
 		ks.InvalidateAll(cache.Flush)
 	default:
 		for i := range r.keys.Len() {
-			if rec, _ := ks.Detector.Find(r.key(i)); rec.IfHot() != nil {
-				rec.IfHot().State.cache.Invalidate(cache.OwnWrite)
+			rec, _ := ks.Detector.Find(r.key(i))
+			if k := rec.IfHot(); k != nil {
+				k.State.cache.Written()
 			}
 		}
 	}

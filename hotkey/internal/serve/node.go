@@ -2,14 +2,17 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/limit"
 )
 
 // mark tells the hook on a node that a command has been counted, and which it
@@ -18,9 +21,27 @@ type mark struct {
 	sent      request
 	hookOrder int64
 	unchanged atomic.Bool // it has reached the end of a node's hooks as it was
+
+	joins    bool
+	pipeline []redis.Cmder // all that joins, if it came in one
+	terms    batch.Terms
+	result   batch.Result // of the command, or of the part of the pipeline that has its first
 }
 
-func (s *Server) newMark(r *request) *mark { return &mark{sent: *r, hookOrder: s.site.HookOrder()} }
+func (s *Server) newMark(r *request, joins bool, terms batch.Terms) *mark {
+	return &mark{sent: *r, hookOrder: s.site.HookOrder(), joins: joins, terms: terms}
+}
+
+// isSent reports whether args are those of the marked command, which may have been wrapped.
+func (m *mark) isSent(args []any) bool {
+	return len(args) > 0 && len(m.sent.args) > 0 && &args[0] == &m.sent.args[0]
+}
+
+// isPart reports whether cmds are of the pipeline that joins. Others, such as a
+// handshake's, come with the same context.
+func (m *mark) isPart(cmds []redis.Cmder) bool {
+	return len(m.pipeline) > 0 && len(cmds) > 0 && !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return !slices.Contains(m.pipeline, cmd) })
+}
 
 func (s *Server) notePassed(m *mark, r *request) {
 	for i := 0; m.unchanged.Load() && i < r.keys.Len(); i++ {
@@ -46,7 +67,9 @@ func (n Node) Process(c *attach.Chain[redis.ProcessHook]) redis.ProcessHook {
 		}
 		marked := n.site.MarkOf(ctx)
 		if m, ok := marked.(*mark); ok && c.Pooled {
-			n.compare(m, r)
+			if n.compare(m, r); m.joins && m.isSent(r.args) && c.Queue() != nil {
+				return n.join(ctx, c.Queue(), m, r)
+			}
 		}
 		counted := marked != nil || c.Pooled
 		if !counted {
@@ -54,11 +77,34 @@ func (n Node) Process(c *attach.Chain[redis.ProcessHook]) redis.ProcessHook {
 		}
 		err := c.Next(ctx, cmd)
 		if !counted {
-			n.settle(r, FromRedis)
+			n.settle(r, alone)
 		}
 		n.invalidateFor(r, false)
 		return err
 	}
+}
+
+func (n Node) join(ctx context.Context, queue *batch.Queue, m *mark, r *request) (err error) {
+	m.result, err = queue.Do(ctx, r.cmd, m.terms)
+	m.terms.Limiter, m.terms.MaxDelay = nil, 0 // the client may send it again
+	if !errors.Is(err, limit.ErrExceeded) {
+		n.invalidateFor(r, false)
+	}
+	return err
+}
+
+// joinAll takes a node's part of a pipeline. Only a cluster builds a chain for each.
+func joinAll(ctx context.Context, c *attach.Chain[redis.ProcessPipelineHook], m *mark, cmds []redis.Cmder) (err error) {
+	var result batch.Result
+	if c.Pooled {
+		result, err = c.Queue().DoAll(ctx, cmds, m.terms)
+	} else {
+		result, err = c.Queue().DoForCluster(ctx, cmds, m.terms, c.Next)
+	}
+	if slices.Contains(cmds, m.pipeline[0]) {
+		m.result = result
+	}
+	return err
 }
 
 // Pipeline implements attach.Handler.
@@ -66,8 +112,13 @@ func (n Node) Pipeline(c *attach.Chain[redis.ProcessPipelineHook]) redis.Process
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		c.CountCommands(len(cmds))
 		marked := n.site.MarkOf(ctx)
-		if m, ok := marked.(*mark); ok && m.sent.cmd != nil && slices.Contains(cmds, m.sent.cmd) {
-			n.compare(m, parse(m.sent.cmd))
+		if m, ok := marked.(*mark); ok {
+			if m.sent.cmd != nil && slices.Contains(cmds, m.sent.cmd) {
+				n.compare(m, parse(m.sent.cmd))
+			}
+			if m.isPart(cmds) && c.Queue() != nil {
+				return joinAll(ctx, c, m, cmds)
+			}
 		}
 		if marked != nil {
 			return c.Next(ctx, cmds)
@@ -77,7 +128,7 @@ func (n Node) Pipeline(c *attach.Chain[redis.ProcessPipelineHook]) redis.Process
 			c.CheckState(cmds)
 		}
 		err := c.Next(ctx, cmds)
-		p.finish(cmds, nil)
+		p.finish(cmds, tripOf(batch.Result{}, max(len(cmds), 1)), nil)
 		return err
 	}
 }

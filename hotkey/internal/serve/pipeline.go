@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/bulk"
@@ -24,7 +25,7 @@ type pipelineChain struct {
 type pipeline struct {
 	call
 	known            []redis.Cmder // sent, and with a record
-	sample           request       // the first of them
+	sample           request       // the first of them with a hot key, or else the first
 	writes, stateful bool
 	sentKeys         int
 }
@@ -40,13 +41,7 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 	}
 	var err error
 	if len(sent) > 0 || !changed { // go-redis panics on an empty pipeline
-		var m *mark
-		if c.sharded {
-			m = c.newMark(&p.sample)
-			ctx = c.site.Mark(ctx, m)
-		}
-		err = c.Next(ctx, sent)
-		p.finish(sent, m)
+		err = c.send(&p, sent)
 	}
 	if !changed {
 		return err
@@ -60,6 +55,38 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 		return first
 	}
 	return err
+}
+
+func (c *pipelineChain) send(p *pipeline, cmds []redis.Cmder) (err error) {
+	var result batch.Result
+	var m *mark
+	switch joins, terms := p.joins(cmds), termsFor(&p.sample); {
+	case c.sharded:
+		if m = c.newMark(&p.sample, joins, terms); joins {
+			m.pipeline = cmds
+		}
+		err = c.Next(c.site.Mark(p.ctx, m), cmds)
+		result = m.result
+	case joins:
+		result, err = c.Queue().DoAll(p.ctx, cmds, terms)
+	default:
+		err = c.Next(p.ctx, cmds)
+	}
+	p.finish(cmds, tripOf(result, max(len(cmds), 1)), m)
+	return batch.Reveal(err)
+}
+
+// joins reports whether cmds are to travel in a batch.
+func (p *pipeline) joins(cmds []redis.Cmder) bool {
+	if p.mode != attach.Serving || len(cmds) > maxJoiningCommands || p.sample.hot == nil && !p.batchAll {
+		return false
+	}
+	for _, cmd := range cmds {
+		if r := parse(cmd); !mayJoin(r) || p.sample.hot == nil && !p.wantsBatch(r) {
+			return false
+		}
+	}
+	return len(cmds) > 0
 }
 
 // plan counts the commands, answers those that it can, and returns what to send.
@@ -103,13 +130,13 @@ func (p *pipeline) take(cmd redis.Cmder) redis.Cmder {
 		cmd.SetErr(err)
 		return nil
 	}
-	if r.hot != nil && p.mode == attach.Serving && !p.admit(r) {
+	if p.limited(r) && !p.admit(r) {
 		r.cmd.SetErr(limit.ErrExceeded)
-		p.settle(r, Refused)
+		p.settle(r, trip{from: Refused})
 		return nil
 	}
 	if p.sentKeys += r.counted(); r.known {
-		if p.known = append(p.known, r.cmd); len(p.known) == 1 {
+		if p.known = append(p.known, r.cmd); len(p.known) == 1 || r.hot != nil && p.sample.hot == nil {
 			p.sample = *r
 		}
 	}
@@ -118,8 +145,8 @@ func (p *pipeline) take(cmd redis.Cmder) redis.Cmder {
 
 // finish invalidates and settles for all that was sent, at little cost for cold
 // reads. m may be nil.
-func (p *pipeline) finish(sent []redis.Cmder, m *mark) {
-	p.Stats.Requests[FromRedis].Add(p.sentKeys, 0)
+func (p *pipeline) finish(sent []redis.Cmder, t trip, m *mark) {
+	p.Stats.Requests[t.from].Add(p.sentKeys, 0)
 	p.now = 0
 	afterMulti := false
 	for _, cmd := range sent {
@@ -130,10 +157,13 @@ func (p *pipeline) finish(sent []redis.Cmder, m *mark) {
 			continue
 		}
 		r := parse(cmd)
+		if cmd == p.sample.cmd {
+			r.hot = p.sample.hot
+		}
 		afterMulti = afterMulti || r.spec == command.Multi
 		p.invalidateFor(r, afterMulti)
 		if r.known = known; r.counted() > 0 {
-			p.countBytes(r, FromRedis, &p.now)
+			p.countBytes(r, t, &p.now)
 		}
 		if known && m != nil {
 			p.notePassed(m, r)

@@ -28,7 +28,9 @@ type request struct {
 	known bool // some key has a record
 	hot   *Key // the first hot key
 
-	missed *cache.Read // which had no answer for it
+	// Set by decide.
+	missed  *cache.Read // which had no answer for it
+	filling bool        // and is being filled
 }
 
 // parse makes a zero request that of cmd.
@@ -121,11 +123,7 @@ func (r *request) signature(b []byte) []byte {
 
 // template returns one that shares nothing with the caller.
 func (r *request) template() reply.Template {
-	args := make([]any, len(r.args))
+	args, _ := command.Frozen(r.args) // it has a signature
 	args[0] = r.spec.Name
-	for i := 1; i < len(args); i++ {
-		wire, _ := command.Append(nil, r.args[i])
-		args[i] = string(wire)
-	}
 	return reply.NewTemplate(r.cmd, args)
 }

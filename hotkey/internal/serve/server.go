@@ -27,12 +27,12 @@ type Parts struct {
 type Server struct {
 	counter
 	keys
-	sharded bool
+	sharded, batchAll bool
 }
 
 // New returns a Server with a detector of its own.
-func New(p Parts, detection detect.Config, set *rules.Set, watcher Watcher) *Server {
-	s := &Server{sharded: p.Site.Topology.Sharded()}
+func New(p Parts, detection detect.Config, set *rules.Set, batchAll bool, watcher Watcher) *Server {
+	s := &Server{sharded: p.Site.Topology.Sharded(), batchAll: batchAll}
 	s.keys = keys{counter: &s.counter, site: p.Site, cache: p.Cache, origins: p.Origins, watcher: watcher}
 	s.fleet, s.Detector = p.Fleet, detect.New(detection, set, &s.keys)
 	return s

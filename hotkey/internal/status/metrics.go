@@ -19,7 +19,8 @@ func (st *Status) Collector() prometheus.Collector {
 }
 
 var sourceLabels = map[serve.Source]string{
-	serve.FromRedis: "redis", serve.FromShared: "shared", serve.FromMemory: "local", serve.FromCopy: "replica", serve.FromStale: "stale",
+	serve.FromRedis: "redis", serve.FromBatch: "batched", serve.FromFold: "shared",
+	serve.FromMemory: "local", serve.FromCopy: "replica", serve.FromStale: "stale",
 }
 
 var causeLabels = map[cache.Cause]string{
@@ -37,7 +38,9 @@ var metricTable = []struct {
 	{"promotions_total", "Times that a key turned hot.", nil},
 	{"requests_total", "Requests for any key, by where the answer came from. A command counts once for each of its keys.", []string{"source"}},
 	{"limited_requests_total", "Requests that a Limit refused.", nil},
-	{"absorbable_requests_total", "Reads that would have been absorbed, but for ObserveOnly.", nil},
+	{"absorbable_requests_total", "Requests that would have been absorbed, but for ObserveOnly.", nil},
+	{"batchable_requests_total", "Other requests that would have travelled in a batch, but for ObserveOnly.", nil},
+	{"batches_total", "Batches sent.", nil},
 	{"node_commands_total", "Commands sent to each node of a cluster or ring.", []string{"node"}},
 	{"oversized_replies_total", "Replies of at least 1 MiB or 5,000 elements.", nil},
 	{"count_only", "1 while the hook serves nothing, with the reason.", []string{"reason"}},
@@ -46,6 +49,8 @@ var metricTable = []struct {
 	{"key_requests_per_second", "Requests for one of the hottest keys, absorbed or not.", append([]string{"op"}, keyLabels...)},
 	{"key_bytes_per_second", "Bytes moved for one of the hottest keys, absorbed or not.", keyLabels},
 	{"key_redis_requests_per_second", "Requests for one of the hottest keys that reach its node.", keyLabels},
+	{"key_redis_round_trips_per_second", "The round trips that those take. A request in a batch counts for its part of one.", keyLabels},
+	{"key_refused_requests_per_second", "Requests for one of the hottest keys that a Limit refused.", keyLabels},
 	{"key_redis_bytes_per_second", "Bytes for one of the hottest keys that its node moves.", keyLabels},
 
 	{"local_bytes", "Bytes charged to the local cache.", nil},
@@ -103,6 +108,8 @@ func (s scrape) traffic() {
 	}
 	s.counter("limited_requests_total", stats.Requests[serve.Refused].Events())
 	s.counter("absorbable_requests_total", stats.Absorbable.Events())
+	s.counter("batchable_requests_total", stats.Batchable.Events())
+	s.counter("batches_total", s.Site.Batches())
 	s.counter("promotions_total", s.Journal.promotions.Load())
 	s.counter("oversized_replies_total", stats.Oversized.Load())
 	s.counter("dropped_events_total", s.Journal.dropped.Load())
@@ -169,6 +176,8 @@ func (s scrape) keys(keys []snapshot) {
 		s.gauge("key_requests_per_second", k.Writes, append([]string{"write"}, labels...)...)
 		s.gauge("key_bytes_per_second", k.Bytes, labels...)
 		s.gauge("key_redis_requests_per_second", k.reaching(), labels...)
+		s.gauge("key_redis_round_trips_per_second", k.RoundTrips, labels...)
+		s.gauge("key_refused_requests_per_second", k.Refused, labels...)
 		s.gauge("key_redis_bytes_per_second", k.Bytes-k.AbsorbedBytes, labels...)
 	}
 }

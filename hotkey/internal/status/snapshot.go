@@ -25,6 +25,7 @@ type Key struct {
 	Reads, Writes, Bytes    float64
 	Absorbed, AbsorbedBytes float64
 	Absorbable              float64
+	Refused, RoundTrips     float64
 	Pinned                  bool
 	FleetRate               float64
 }
@@ -34,7 +35,7 @@ func (k *Key) heat() float64 { return detect.Heat(k.Reads+k.Writes, k.Bytes) }
 // nodeHeat is the heat that reaches the node.
 func (k *Key) nodeHeat() float64 { return detect.Heat(k.reaching(), k.Bytes-k.AbsorbedBytes) }
 
-func (k *Key) reaching() float64 { return max(k.Reads+k.Writes-k.Absorbed, 0) }
+func (k *Key) reaching() float64 { return max(k.Reads+k.Writes-k.Absorbed-k.Refused, 0) }
 
 // snapshot is a hot key at one time. It holds on to nothing of it.
 type snapshot struct {
@@ -52,7 +53,8 @@ func take(k *serve.Key, now time.Duration) snapshot {
 		Name: k.Name, Rule: rule.Label, Pinned: read.Pinned, FleetRate: read.FleetRate,
 		Reads: rate(float64(read.Reads)), Writes: rate(float64(read.Writes)), Bytes: rate(float64(read.Bytes)),
 		Absorbed: rate(min(float64(read.Absorbed), read.Requests())), AbsorbedBytes: rate(float64(min(read.AbsorbedBytes, read.Bytes))),
-		Absorbable: rate(float64(min(read.Absorbable, read.Reads))),
+		Absorbable: rate(min(float64(read.Absorbable), read.Requests())),
+		Refused:    rate(min(float64(read.Refused), read.Requests())), RoundTrips: rate(float64(read.RoundTrips)),
 	}}
 }
 

@@ -33,6 +33,8 @@ type keyView struct {
 	Bytes      float64         `json:"bytes"`
 	Absorbed   float64         `json:"absorbed"`
 	Absorbable float64         `json:"absorbable"`
+	Refused    float64         `json:"refused"`
+	RoundTrips float64         `json:"round_trips"`
 	Pinned     bool            `json:"pinned"`
 	FleetRate  float64         `json:"fleet_rate"`
 	History    minute          `json:"history"`
@@ -44,7 +46,7 @@ func viewOf(k Key) keyView {
 	return keyView{
 		Name: keyname.Text(k.Name), ID: k.ID, Node: k.Node, Rule: k.Rule, Since: k.Since,
 		Reads: k.Reads, Writes: k.Writes, Bytes: k.Bytes, Absorbed: k.Absorbed, Absorbable: k.Absorbable,
-		Pinned: k.Pinned, FleetRate: k.FleetRate,
+		Refused: k.Refused, RoundTrips: k.RoundTrips, Pinned: k.Pinned, FleetRate: k.FleetRate,
 	}
 }
 

@@ -1,0 +1,229 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/hotkey/internal/reply"
+	"github.com/heatsink/heatsink/internal/bulk"
+	"github.com/heatsink/heatsink/internal/limit"
+)
+
+var errStopped = errors.New("hotkey: the client's connections are no longer fit for the hook's own commands")
+
+// Terms are what a key's rule and history say of a call. The zero Terms are valid.
+type Terms struct {
+	ReplyBytes int // as far as known
+	MaxDelay   time.Duration
+	Pace       *Pace // the key's; it is needed with MaxDelay
+	// Limiter is charged for the call, unless that is folded into another.
+	Limiter *limit.Limiter
+
+	fold bool
+}
+
+// Result says how a call has travelled.
+type Result struct {
+	Company int  // the other calls in its batch
+	Folded  bool // it was not sent itself
+}
+
+// call is one caller's command, or its pipeline.
+type call struct {
+	ctx  context.Context
+	cmds []redis.Cmder
+	Terms
+	Result
+}
+
+// Do is the Node's Process for a command that Joins.
+func (q *Queue) Do(ctx context.Context, cmd redis.Cmder, t Terms) (Result, error) {
+	c := call{ctx: ctx, cmds: []redis.Cmder{cmd}, Terms: t}
+	batched, err := q.try(&c)
+	if !batched {
+		return Result{}, q.alone(&c, func() error { return q.Process(ctx, cmd) })
+	}
+	return c.Result, q.retry(&c, err, func() error { return q.Process(ctx, unretried{cmd}) })
+}
+
+// DoAll is the Node's Pipeline for commands that all join. They stay in order.
+func (q *Queue) DoAll(ctx context.Context, cmds []redis.Cmder, t Terms) (Result, error) {
+	c := call{ctx: ctx, cmds: cmds, Terms: t}
+	batched, err := q.try(&c)
+	if !batched {
+		return Result{}, q.alone(&c, func() error { return q.Pipeline(ctx, cmds) })
+	}
+	if err = q.retry(&c, err, func() error {
+		clearErrors(cmds)
+		_ = q.Pipeline(ctx, append([]redis.Cmder{unretried{cmds[0]}}, cmds[1:]...))
+		return pipelineError(cmds)
+	}); err != nil && !isReply(err) {
+		bulk.SpreadError(cmds, err)
+		return c.Result, err
+	}
+	return c.Result, bulk.FirstError(cmds)
+}
+
+// DoForCluster is DoAll for a cluster client's part of a pipeline. Its next sends
+// the commands once, and notes those that the client is to redirect or repeat.
+func (q *Queue) DoForCluster(ctx context.Context, cmds []redis.Cmder, t Terms, next redis.ProcessPipelineHook) (Result, error) {
+	c := call{ctx: ctx, cmds: cmds, Terms: t}
+	batched, err := q.try(&c)
+	if !batched {
+		return Result{}, q.alone(&c, func() error { return next(ctx, cmds) })
+	}
+	if retryable(err) && !c.noRetry() {
+		// Without a connection next sends nothing, and has the client repeat all.
+		ended, end := context.WithCancel(ctx)
+		end()
+		bulk.SpreadError(cmds, err)
+		for _, cmd := range cmds {
+			defer cmd.SetErr(cmd.Err()) // it stays if no attempt is left
+		}
+		_ = next(ended, cmds)
+	} else if moved := slices.DeleteFunc(slices.Clone(cmds), func(cmd redis.Cmder) bool { return !redirected(cmd.Err()) }); len(moved) > 0 {
+		_ = next(ctx, moved)
+	} else if !isReply(err) {
+		bulk.SpreadError(cmds, err)
+	}
+	return c.Result, nil // the client would put an error into all commands
+}
+
+// Send sends commands of the hook's own, in order, on a Queue from NewOwn. It
+// makes one attempt. If fold is set, it may share the replies of identical
+// commands. After an error of ctx, the commands must not be used any more;
+// otherwise they hold their outcomes.
+func (q *Queue) Send(ctx context.Context, fold bool, cmds ...redis.Cmder) error {
+	m := member{left: ctx.Done()}
+	m.shape, _, _ = describe(cmds, &Terms{fold: fold}, nil)
+	m.leaves = m.left != nil
+	b, place, _ := q.join(ctx, &m, cmds, lane{})
+	select {
+	case <-b.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if b.members[place].fate == unsent {
+		bulk.SpreadError(cmds, errStopped)
+	}
+	return ctx.Err()
+}
+
+func (q *Queue) alone(c *call, send func() error) error {
+	if c.Limiter != nil && !c.Limiter.Allow() {
+		return limit.ErrExceeded
+	}
+	q.outstanding.Add(1)
+	defer q.returned(1)
+	err := send()
+	q.proven.learn(c.cmds, err)
+	return err
+}
+
+// try sends the call in a batch, and returns the error that go-redis would decide
+// on a retry by. It reports false if the call is to go alone after all.
+func (q *Queue) try(c *call) (batched bool, err error) {
+	ctx := c.ctx
+	l := lane{delay: q.delayFor(c)}
+	if l.delay == 0 && q.outstanding.Load() == 0 && !q.crowd.Load() || ctx.Err() != nil {
+		return false, nil
+	}
+	s, private, proven := describe(c.cmds, &c.Terms, &q.proven)
+	if !proven || s.bytes >= largeBytes && s.folds != asRead {
+		return false, nil
+	}
+	if s.bytes >= largeBytes {
+		l.large = s.hash | 1
+	}
+	m, cmds := member{shape: s, left: ctx.Done(), limiter: c.Limiter}, c.cmds
+	if q.Options.ContextTimeoutEnabled {
+		_, m.leaves = ctx.Deadline()
+	}
+	if private = private || m.leaves; private {
+		if cmds = privateCopies(ctx, cmds); cmds == nil {
+			return false, nil
+		}
+	}
+	clearErrors(cmds)
+
+	visit := c.Pace.arrive(l.delay)
+	b, place, held := q.join(ctx, &m, cmds, l)
+	err = q.await(ctx, b, m.leaves)
+	visit.end(held)
+	if err != nil {
+		return true, err
+	}
+
+	m, err = b.members[place], pipelineError(cmds)
+	switch {
+	case m.fate == refused:
+		return true, limit.ErrExceeded
+	case m.fate == unsent:
+		return false, nil
+	case err == nil || isReply(err):
+	// A read can also make good for a reply of another's that ended the batch.
+	case neverSent(err) || !m.writes && !retryable(err):
+		c.Limiter = nil
+		clearErrors(c.cmds)
+		return false, nil
+	case m.summed:
+		err = final{err}
+	}
+	for i := 0; private && i < len(cmds); i++ {
+		if reply.Copy(cmds[i], c.cmds[i]); len(cmds) == 1 && err == nil {
+			err = c.cmds[0].Err() // its buffer may be too small
+		}
+	}
+	c.Result = Result{Company: b.present - 1, Folded: m.fate == folded}
+	return true, err
+}
+
+// await returns nil once the batch is done. Like go-redis, it heeds ctx until the
+// commands have a connection, and after that only a deadline that the client goes by.
+func (q *Queue) await(ctx context.Context, b *batch, leaves bool) error {
+	left := ctx.Done()
+	if left == nil {
+		<-b.done
+		return nil
+	}
+	select {
+	case <-b.done:
+		return nil
+	case <-left:
+	}
+	q.mu.Lock()
+	closed := b.closed
+	q.mu.Unlock()
+	if !closed {
+		return ctx.Err() // fold will pass it over
+	}
+	b.cancel() // if that is in time, the others go alone
+	var expired <-chan time.Time
+	if deadline, _ := ctx.Deadline(); leaves {
+		expired = time.After(time.Until(deadline))
+	}
+	select {
+	case <-b.done:
+		return nil
+	case <-expired:
+		return context.DeadlineExceeded
+	}
+}
+
+func clearErrors(cmds []redis.Cmder) {
+	for _, cmd := range cmds {
+		cmd.SetErr(nil)
+	}
+}
+
+// pipelineError returns a failure of the connection, or else the first command's error.
+func pipelineError(cmds []redis.Cmder) error {
+	if last := cmds[len(cmds)-1].Err(); last != nil && !isReply(last) {
+		return last
+	}
+	return cmds[0].Err()
+}

@@ -1,0 +1,92 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/bulk"
+)
+
+const (
+	// ownConnections is how many connections the hook opens for its own commands.
+	ownConnections = 4
+	warmTimeout    = 5 * time.Second
+	warmPause      = time.Second // after a failure
+)
+
+var errPanicked = errors.New("hotkey: another hook panicked")
+
+// pool is the connections that go-redis keeps for pipelines. When they are all in
+// use, it takes others from the application's single commands.
+type pool struct {
+	Node
+	warming atomic.Bool
+}
+
+// state returns the connections that there are, those that are idle, and how
+// many batches may have.
+func (p *pool) state() (total, idle, size int) {
+	stats := p.Stats()
+	switch {
+	case stats == nil:
+		return 0, 0, 1
+	case stats.PipelineStats == nil: // the client has only one pool
+		return int(stats.TotalConns), int(stats.IdleConns), min(max(p.Options.PoolSize/2, 1), redis.DefaultPipelinePoolSize)
+	}
+	return int(stats.PipelineStats.TotalConns), int(stats.PipelineStats.IdleConns), cmp.Or(p.Options.PipelinePoolSize, redis.DefaultPipelinePoolSize)
+}
+
+// ready reports whether a connection is idle. Of the batches in flight, some may
+// not have taken theirs yet.
+func (p *pool) ready(flights int) bool {
+	total, idle, size := p.state()
+	return idle > 0 && flights < min(total, size)
+}
+
+func (p *pool) mayDial(flights int) bool {
+	total, _, size := p.state()
+	return flights == 0 || max(total, flights) < min(size, ownConnections)
+}
+
+// warm opens one more connection in the background, if there is room, and then
+// calls done. Its handshake gets ctx's values.
+func (p *pool) warm(ctx context.Context, done func()) {
+	if total, _, size := p.state(); total >= size || p.warming.Swap(true) {
+		return
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), warmTimeout)
+		defer cancel()
+		hello := redis.NewCmd(ctx, "hello") // which no ACL denies
+		if p.pipeline(ctx, []redis.Cmder{hello}); hello.Err() != nil && !isReply(hello.Err()) {
+			time.AfterFunc(warmPause, func() { p.warming.Store(false) })
+			return
+		}
+		p.warming.Store(false)
+		done()
+	}()
+}
+
+// pipeline makes one attempt, and leaves the outcomes in the commands. go-redis
+// would repeat all of them for an error of the first.
+func (p *pool) pipeline(ctx context.Context, cmds []redis.Cmder) {
+	first, err := cmds[0], errPanicked
+	defer func() {
+		if recover() != nil {
+			p.Panicked()
+		}
+		cmds[0] = first
+		bulk.SpreadError(cmds, err)
+	}()
+	cmds[0] = unretried{first}
+	err = p.Pipeline(ctx, cmds)
+}
+
+type unretried struct{ redis.Cmder }
+
+func (unretried) NoRetry() bool { return true }

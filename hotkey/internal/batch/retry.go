@@ -1,0 +1,80 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/clock"
+)
+
+// retry gives a call the attempts that go-redis would have had left after its
+// first. again makes one.
+func (q *Queue) retry(c *call, err error, again func() error) error {
+	for attempt := 1; err != nil && attempt <= q.Options.MaxRetries && retryable(err) && !c.noRetry(); attempt++ {
+		if err := clock.Sleep(c.ctx, backoff(q.Options, attempt)); err != nil {
+			return err
+		}
+		c.Result, err = Result{}, again()
+	}
+	return err
+}
+
+func (c *call) noRetry() bool { return slices.ContainsFunc(c.cmds, redis.Cmder.NoRetry) }
+
+func backoff(o *redis.Options, attempt int) time.Duration {
+	if o.MinRetryBackoff <= 0 {
+		return 0
+	}
+	return min(o.MinRetryBackoff+rand.N(o.MinRetryBackoff<<min(attempt, 16)), o.MaxRetryBackoff)
+}
+
+// retryable is go-redis's own policy, which it does not export.
+func retryable(err error) bool {
+	if isReply(err) {
+		return !errors.Is(err, redis.Nil) && (redis.IsLoadingError(err) || redis.IsReadOnlyError(err) || redis.IsMasterDownError(err) ||
+			redis.IsClusterDownError(err) || redis.IsTryAgainError(err) || redis.IsNoReplicasError(err) || redis.IsMaxClientsError(err) ||
+			strings.Contains(err.Error(), "-READONLY ")) // from a script, before Redis 7
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// neverSent reports whether a batch failed for want of a connection.
+func neverSent(err error) bool {
+	op, _ := errors.AsType[*net.OpError](err)
+	return op != nil && op.Op == "dial" || errors.Is(err, context.Canceled) || errors.Is(err, errPanicked) ||
+		errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted) || errors.Is(err, redis.ErrClosed)
+}
+
+func isReply(err error) bool {
+	_, ok := errors.AsType[redis.Error](err)
+	return ok
+}
+
+func redirected(err error) bool {
+	_, moved := redis.IsMovedError(err)
+	_, ask := redis.IsAskError(err)
+	return moved || ask
+}
+
+// final hides its cause, so that no client repeats the command. It is the error
+// of an increment whose sum may have been applied.
+type final struct{ cause error }
+
+func (f final) Error() string { return f.cause.Error() }
+
+// Reveal returns an error of Do as the application is to see it.
+func Reveal(err error) error {
+	if f, ok := errors.AsType[final](err); ok {
+		return f.cause
+	}
+	return err
+}
