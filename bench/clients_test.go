@@ -37,7 +37,7 @@ func withBuiltInCache(b *testing.B, server *redistest.Server) *redis.Client {
 }
 
 func newRueidis(b *testing.B, server *redistest.Server) rueidis.Client {
-	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{server.Addr}})
+	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{server.Addr}, CacheSizeEachConn: 64 << 20})
 	require.NoError(b, err)
 	b.Cleanup(client.Close)
 	return client

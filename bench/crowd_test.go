@@ -112,19 +112,3 @@ func BenchmarkCrowd(b *testing.B) {
 		})
 	}
 }
-
-// BenchmarkLoop has one goroutine wait for each reply, under a MaxDelay of 20 ms.
-func BenchmarkLoop(b *testing.B) {
-	for _, work := range hotWorks[:2] {
-		b.Run(work.name, func(b *testing.B) {
-			server, _ := startShop(b)
-			rdb, plain := server.Client(b), server.Client(b)
-			hooked(b, rdb, delayAll)
-			// Turns are long, so that the waits that it does try are counted.
-			compare(b, 50_000, repeat(b, "heatsink", 1, func(i int) error { return work.goRedis(rdb, i) }),
-				repeat(b, "plain", 1, func(i int) error { return work.goRedis(plain, i) }))
-		})
-	}
-}
-
-var delayAll = hotkey.Config{Rules: []hotkey.Rule{{Match: "*", MaxDelay: 20 * time.Millisecond}}}

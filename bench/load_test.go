@@ -60,6 +60,12 @@ func zipf(exponent float64, n, draws int) []int32 {
 	return ranks
 }
 
+// cacheMany is the manual's configuration for a long tail of warm keys.
+var cacheMany = hotkey.Config{
+	BatchAll: true, Window: 10 * time.Second, MaxKeys: 50_000,
+	Rules: []hotkey.Rule{{Match: "item:*", Threshold: 0.5, MaxStale: time.Minute}},
+}
+
 // BenchmarkMixed runs 16 goroutines over a million keys, with 1% writes. In the
 // shifting workload, nine requests in ten go to 50 keys that change every second.
 func BenchmarkMixed(b *testing.B) {
@@ -83,14 +89,17 @@ func BenchmarkMixed(b *testing.B) {
 		}},
 	} {
 		b.Run(work.name, func(b *testing.B) {
-			mix := func(name string, rdb *redis.Client) contender {
-				return repeat(b, name, goroutines, func(i int) error {
-					key := keys[work.pick(i)]
+			mixOf := func(get, set func(key string) error) contender {
+				return repeat(b, work.name, goroutines, func(i int) error {
 					if i%101 == 0 {
-						return rdb.Set(ctx, key, value, 0).Err()
+						return set(keys[work.pick(i)])
 					}
-					return rdb.Get(ctx, key).Err()
+					return get(keys[work.pick(i)])
 				})
+			}
+			mix := func(rdb *redis.Client) contender {
+				return mixOf(func(key string) error { return rdb.Get(ctx, key).Err() },
+					func(key string) error { return rdb.Set(ctx, key, value, 0).Err() })
 			}
 			// One after the other: rounds that alternate would halve every key's rate.
 			measure := func(c contender) (nanos, reached float64) {
@@ -104,17 +113,34 @@ func BenchmarkMixed(b *testing.B) {
 				return float64(time.Since(begun)) / ops, (calls(b, admin, "get") - gets) / (ops * 100 / 101)
 			}
 			for b.Loop() {
-				rdb, builtIn := server.Client(b), withBuiltInCache(b, server)
-				hk := hooked(b, rdb, cacheItems)
-				ours, reached := measure(mix("heatsink", rdb))
-				require.NoError(b, hk.Close())
-				plain, _ := measure(mix("plain", server.Client(b)))
-				cached, _ := measure(mix("builtin", builtIn))
+				under := func(cfg hotkey.Config) (nanos, reached float64) {
+					rdb := server.Client(b)
+					hk := hooked(b, rdb, cfg)
+					defer func() { require.NoError(b, hk.Close()) }()
+					return measure(mix(rdb))
+				}
+				ours, reached := under(cacheItems)
+				tuned, tunedReached := under(cacheMany)
+				plain, _ := measure(mix(server.Client(b)))
+				builtIn := withBuiltInCache(b, server)
+				cached, _ := measure(mix(builtIn))
 				require.NoError(b, builtIn.Close())
+				peer := newRueidis(b, server)
+				theirs, theirsReached := measure(mixOf(
+					func(key string) error { return peer.DoCache(ctx, peer.B().Get().Key(key).Cache(), time.Minute).Error() },
+					func(key string) error { return peer.Do(ctx, peer.B().Set().Key(key).Value(value).Build()).Error() }))
+				peer.Close()
 				b.ReportMetric(ours, "ns/op")
 				b.ReportMetric(plain/ours, "x-plain")
 				b.ReportMetric(cached/ours, "x-builtin")
+				b.ReportMetric(theirs/ours, "x-rueidis")
 				reportAbsorbed(b, 1, reached)
+				b.ReportMetric(tuned, "tuned-ns/op")
+				b.ReportMetric(plain/tuned, "tuned-x-plain")
+				b.ReportMetric(cached/tuned, "tuned-x-builtin")
+				b.ReportMetric(theirs/tuned, "tuned-x-rueidis")
+				b.ReportMetric(100*(1-tunedReached), "tuned-%absorbed")
+				b.ReportMetric(100*(1-theirsReached), "rueidis-%absorbed")
 			}
 		})
 	}
