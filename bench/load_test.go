@@ -62,8 +62,8 @@ func zipf(exponent float64, n, draws int) []int32 {
 
 // cacheMany is the manual's configuration for a long tail of warm keys.
 var cacheMany = hotkey.Config{
-	BatchAll: true, Window: 10 * time.Second, MaxKeys: 50_000,
-	Rules: []hotkey.Rule{{Match: "item:*", Threshold: 0.5, MaxStale: time.Minute}},
+	BatchAll: true, MaxKeys: 16_000,
+	Rules: []hotkey.Rule{{Match: "item:*", Threshold: 10, MaxStale: time.Minute, LagOwnWrites: true}},
 }
 
 // BenchmarkMixed runs 16 goroutines over a million keys, with 1% writes. In the

@@ -41,10 +41,27 @@ func Example() {
 func ExampleRule() {
 	rules := []hotkey.Rule{
 		{Match: "item:*", MaxStale: time.Second, StaleIfError: time.Minute, ShowKeys: true},
-		{Regexp: regexp.MustCompile(`^stock:\d+$`), Limit: 200},
+		{Regexp: regexp.MustCompile(`^stock:\d+$`), MaxDelay: 20 * time.Millisecond},
 		{Match: "*", Ignore: true}, // makes the others an allow-list
 	}
 	fmt.Println(hk.SetRules(rules))
+}
+
+func ExampleRule_maxDelay() {
+	rules := []hotkey.Rule{{Match: "*", MaxDelay: 20 * time.Millisecond}}
+	fmt.Println(hk.SetRules(rules))
+}
+
+func ExampleConfig_batchAll() {
+	hk, err := hotkey.New(rdb, hotkey.Config{
+		BatchAll: true,
+		MaxKeys:  16_000,
+		Rules:    []hotkey.Rule{{Match: "item:*", Threshold: 10, MaxStale: time.Minute, LagOwnWrites: true}},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	rdb.AddHook(hk)
 }
 
 func ExampleReadRules() {

@@ -27,13 +27,16 @@ import (
 const MaxKeyBytes = 1024
 
 const (
-	// Small enough to stay in a core's cache, which is most of a cold command's cost.
-	sketchBytes = 64 << 10
+	// By default the sketch is small enough to stay in a core's cache, which is most
+	// of a cold command's cost. It grows with the keys that it has to find.
+	minSketchBytes, sketchBytesPerKey = 64 << 10, 16
 
 	// A key becomes a candidate at this share of its threshold. Requests before
 	// that are not in its window, so it must be early.
-	nominationShare    = 0.1
-	maxNominationCount = 4000
+	nominationShare = 0.1
+	// Under a low threshold it waits for a few, or keys that come once would push
+	// all others out of the candidates.
+	minNominationCount, maxNominationCount = 3, 4000
 
 	// Bytes are counted in the sketch under another hash, in units of this
 	// share of the byte threshold.
@@ -100,14 +103,14 @@ func New[S any](cfg Config, set *rules.Set, owner Owner[S]) *Detector[S] {
 		capacity: max(cfg.MaxKeys, minCandidates), owner: owner, hot: map[*Hot[S]]struct{}{},
 	}
 	d.index = sketch.NewIndex[Record[S]](cfg.MaxKeys + d.capacity)
-	d.sketch, _ = sketch.NewTable(sketchBytes)                                // the size is valid
-	d.candidates, _ = simplelru.NewLRU[*Record[S], struct{}](d.capacity, nil) // and so is this
+	d.sketch, _ = sketch.NewTable(max(sketchBytesPerKey*cfg.MaxKeys, minSketchBytes)) // the size is valid
+	d.candidates, _ = simplelru.NewLRU[*Record[S], struct{}](d.capacity, nil)         // and so is this
 	d.SetRules(set, 0)
 	return d
 }
 
 func nominationCount(hotAt float64) uint32 {
-	return uint32(min(max(hotAt*nominationShare, 1), maxNominationCount))
+	return uint32(min(max(hotAt*nominationShare, min(hotAt/2, minNominationCount), 1), maxNominationCount))
 }
 
 // Rules returns the rules in force.

@@ -219,3 +219,16 @@ func TestAColdKeyCostsNoAllocation(t *testing.T) {
 		keys = keys[1:]
 	}))
 }
+
+func TestALowThresholdFindsItsKeysAmongManyThatComeOnce(t *testing.T) {
+	s := simulate(t, 4096, rules.Settings{Match: "*", Threshold: 10})
+	for i := range 600_000 { // 200,000 a second, of which each of 500 keys has 20
+		if i%20 == 0 {
+			s.request("warm:"+strconv.Itoa(i/20%500), 0)
+		} else {
+			s.request("cold:"+strconv.Itoa(i), 0)
+		}
+		s.pass(5 * time.Microsecond)
+	}
+	assert.Greater(t, len(s.Keys()), 450)
+}
