@@ -31,7 +31,7 @@ func filterStopsAbsentIDs(t *testing.T, s site) {
 
 func TestFilterNeverRejectsAnAddedKey(t *testing.T) {
 	t.Parallel()
-	ctx, rdb, db := t.Context(), site{standalone(t).addrs, true}.client(t), &table{}
+	ctx, rdb, db := t.Context(), site{standalone(t).addrs, hooks["MaxStale"]}.client(t), &table{}
 	withCount := func(count int) *Cache[string] {
 		return open(t, rdb, Config[string]{Load: db.load, Filter: &Filter{Key: "filter", Count: count, ErrorRate: 1e-6}})
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heatsink/heatsink/cacheaside/internal/lease"
 	"github.com/heatsink/heatsink/internal/bulk"
+	"github.com/heatsink/heatsink/internal/limit"
 )
 
 const maxBatch = 100_000
@@ -23,7 +24,7 @@ func (c *Cache[V]) Get(ctx context.Context, key string) (value V, err error) {
 		return value, err
 	}
 	if !c.bypasses(key) {
-		stored, err := c.rdb.Get(ctx, key).Result()
+		stored, err := c.read(ctx, key)
 		if err != nil {
 			if err := c.readFailed(ctx, key, err); err != nil {
 				return value, err
@@ -45,6 +46,17 @@ func (c *Cache[V]) Get(ctx context.Context, key string) (value V, err error) {
 		return value, err
 	}
 	return c.collect(ctx, flights[0])
+}
+
+// read is the client's Get, exempt from the hook's Limit at no further allocation.
+func (c *Cache[V]) read(ctx context.Context, key string) (string, error) {
+	get := &struct {
+		ctx  limit.Exempted
+		args [2]any
+	}{limit.Exempted{Context: ctx}, [2]any{"get", key}}
+	cmd := redis.NewStringCmd(&get.ctx, get.args[:]...)
+	_ = c.rdb.Process(&get.ctx, cmd) // cmd has the error
+	return cmd.Result()
 }
 
 // GetMany is Get for up to 100,000 keys, in any slots. The keys that nobody else
@@ -81,6 +93,7 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string) (map[string]V, er
 // readMany puts the hits into values.
 func (c *Cache[V]) readMany(ctx context.Context, keys []string, values map[string]V) (missing, due []string, firstErr error) {
 	missing, keys = partition(keys, func(key string) bool { return c.bypasses(key) })
+	ctx = limit.Exempt(ctx)
 	cmds := bulk.Send(ctx, c.rdb, len(keys), func(to redis.Cmdable, i int) *redis.StringCmd { return to.Get(ctx, keys[i]) })
 	for i, key := range keys {
 		if err := cmds[i].Err(); err != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/bulk"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
@@ -242,12 +241,9 @@ func TestMistakesAreNotOutages(t *testing.T) {
 	require.ErrorContains(t, errorOf(t, open(t, admin, Config[string]{Load: db.load}), "hash"), "WRONGTYPE")
 	require.Equal(t, "precious", admin.HGet(ctx, "hash", "field").Val())
 
-	limited := server.Client(t)
-	require.NoError(t, addHook(t, limited, hotkey.Rule{Match: "a", Limit: 1e-6}).Pin("a", time.Hour))
-	redistest.Await(t, "the limit is used up", func() bool { return errors.Is(limited.Get(ctx, "a").Err(), hotkey.ErrLimited) })
-	c := open(t, limited, Config[string]{Load: db.load})
-	require.ErrorIs(t, errorOf(t, c, "a"), hotkey.ErrLimited)
-	require.NoError(t, limited.Close())
+	closed := server.Client(t)
+	c := open(t, closed, Config[string]{Load: db.load})
+	require.NoError(t, closed.Close())
 	require.ErrorIs(t, errorOf(t, c, "b"), redis.ErrClosed)
 	require.Zero(t, db.loads.Load())
 }

@@ -38,8 +38,8 @@ const patient = time.Minute
 
 // site is a deployment, and the way that clients connect to it.
 type site struct {
-	addrs  []string
-	hooked bool
+	addrs []string
+	hook  *hotkey.Config
 }
 
 func standalone(t *testing.T) site {
@@ -50,20 +50,32 @@ func (s site) plain(t *testing.T) redis.UniversalClient {
 	return redistest.Closing(t, redis.NewUniversalClient(&redis.UniversalOptions{Addrs: s.addrs}))
 }
 
-// client's hook, if it has one, soon finds a key hot, and may keep it for long.
+// client has the site's hook, if there is one.
 func (s site) client(t *testing.T) redis.UniversalClient {
 	rdb := s.plain(t)
-	if s.hooked {
-		addHook(t, rdb, hotkey.Rule{Match: "*", MaxStale: patient, Threshold: 10})
+	if s.hook != nil {
+		attach(t, rdb, *s.hook)
 	}
 	return rdb
 }
 
 func addHook(t *testing.T, rdb redis.UniversalClient, rules ...hotkey.Rule) *hotkey.Hook {
-	hk, err := hotkey.New(rdb, hotkey.Config{Rules: rules})
+	return attach(t, rdb, hotkey.Config{Rules: rules})
+}
+
+func attach(t *testing.T, rdb redis.UniversalClient, cfg hotkey.Config) *hotkey.Hook {
+	hk, err := hotkey.New(rdb, cfg)
 	require.NoError(t, err)
 	rdb.AddHook(redistest.Closing(t, hk))
 	return hk
+}
+
+// hooks soon find a key hot, and those that cache may keep it for long.
+var hooks = map[string]*hotkey.Config{
+	"none":     nil,
+	"MaxStale": {Threshold: 10, Rules: []hotkey.Rule{{Match: "*", MaxStale: patient}}},
+	"MaxDelay": {Threshold: 10, Rules: []hotkey.Rule{{Match: "*", MaxDelay: 20 * time.Millisecond}}},
+	"BatchAll": {Threshold: 10, BatchAll: true},
 }
 
 // TestEverywhere runs the scenarios on a server and a cluster, with and without the hook.
@@ -81,6 +93,7 @@ func TestEverywhere(t *testing.T) {
 		{"batch", batchMakesOneLoad},
 		{"stale while reloading", staleValueWhileOneReloads},
 		{"history", readsNeverGoBehindWrites},
+		{"own writes", ownWritesShowAtOnce},
 	}
 	for name, addrs := range map[string][]string{
 		"standalone": standalone(t).addrs,
@@ -88,9 +101,9 @@ func TestEverywhere(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for _, hooked := range []bool{false, true} {
+			for hookName, hook := range hooks {
 				for _, scenario := range scenarios {
-					t.Run(fmt.Sprintf("hook=%t/%s", hooked, scenario.name), func(t *testing.T) { scenario.run(t, site{addrs, hooked}) })
+					t.Run(fmt.Sprintf("hook=%s/%s", hookName, scenario.name), func(t *testing.T) { scenario.run(t, site{addrs, hook}) })
 				}
 			}
 		})

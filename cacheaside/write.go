@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/bulk"
+	"github.com/heatsink/heatsink/internal/limit"
 )
 
 // Invalidate is for after a commit that inserted, changed or deleted the keys'
@@ -92,6 +93,7 @@ func (c *Cache[V]) invalidate(ctx context.Context, keys ...string) error {
 // erase does an invalidation's work in Redis. It returns the keys for which that
 // failed, and one cause.
 func (c *Cache[V]) erase(ctx context.Context, keys []string) (undone []string, err error) {
+	ctx = limit.Exempt(ctx)
 	var probes []<-chan struct{}
 	// A pipeline at a time, so that a breaker that one opens spares the next.
 	for chunk := range slices.Chunk(keys, bulk.Size) {

@@ -8,8 +8,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// ErrExceeded is hotkey.ErrLimited, for packages that must know it without
-// importing the hook.
+// ErrExceeded is hotkey.ErrLimited.
 var ErrExceeded = errors.New("hotkey: the key is over its limit")
 
 // burstSeconds is how much of a limit may be used at once.
@@ -25,8 +24,21 @@ func New(perSecond float64) *Limiter {
 
 type exemptKey struct{}
 
-// Exempt returns a context whose commands the hook never refuses.
-func Exempt(ctx context.Context) context.Context { return context.WithValue(ctx, exemptKey{}, true) }
+// Exempt returns a context for the commands of our own packages, which the hook
+// never refuses. It must not reach a user's callback.
+func Exempt(ctx context.Context) context.Context { return &Exempted{ctx} }
+
+// Exempted is the context of Exempt, for a caller that has room for it in another
+// allocation.
+type Exempted struct{ context.Context }
+
+// Value implements context.Context.
+func (e *Exempted) Value(key any) any {
+	if key == (exemptKey{}) {
+		return true
+	}
+	return e.Context.Value(key)
+}
 
 // IsExempt reports whether ctx comes from Exempt.
 func IsExempt(ctx context.Context) bool { return ctx.Value(exemptKey{}) != nil }

@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/bulk"
+	"github.com/heatsink/heatsink/internal/limit"
 )
 
 const (
@@ -131,7 +132,7 @@ func (f *Filter) Add(ctx context.Context, ids []string) error {
 // size, so builds may overlap, and a complete filter stays in force meanwhile.
 // The bitmap exists before ids is read, so what ids misses, Add catches.
 func (f *Filter) Build(ctx context.Context, ids iter.Seq2[string, error]) error {
-	bitmap, err := beginScript.Run(ctx, f.rdb, []string{f.key}, f.size, rand.Text()[:15]).Text()
+	bitmap, err := beginScript.Run(limit.Exempt(ctx), f.rdb, []string{f.key}, f.size, rand.Text()[:15]).Text()
 	if err != nil {
 		return err
 	}
@@ -150,7 +151,7 @@ func (f *Filter) Build(ctx context.Context, ids iter.Seq2[string, error]) error 
 	if err := expect(bitmap, f.run(ctx, addScript, pending)...); err != nil {
 		return err
 	}
-	return expect(bitmap, completeScript.Run(ctx, f.rdb, []string{f.key}, bitmap))
+	return expect(bitmap, completeScript.Run(limit.Exempt(ctx), f.rdb, []string{f.key}, bitmap))
 }
 
 func expect(bitmap string, cmds ...*redis.Cmd) error {
@@ -167,7 +168,7 @@ func expect(bitmap string, cmds ...*redis.Cmd) error {
 // run passes two hashes for each id, of 48 bits so that Lua's numbers hold them.
 func (f *Filter) run(ctx context.Context, script *redis.Script, ids []string) []*redis.Cmd {
 	chunks := slices.Collect(slices.Chunk(ids, idsPerScript))
-	return bulk.Run(ctx, f.rdb, script, slices.Repeat([]string{f.key}, len(chunks)), func(i int) []any {
+	return bulk.Run(limit.Exempt(ctx), f.rdb, script, slices.Repeat([]string{f.key}, len(chunks)), func(i int) []any {
 		args := make([]any, 0, 2*len(chunks[i]))
 		for _, id := range chunks[i] {
 			sum := sha256.Sum256([]byte(id))

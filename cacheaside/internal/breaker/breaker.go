@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/limit"
 	"github.com/heatsink/heatsink/internal/topology"
 )
 
@@ -49,7 +50,7 @@ type probing struct {
 // New returns a Set with every breaker closed.
 func New(rdb redis.UniversalClient, logger *slog.Logger) *Set {
 	s := &Set{rdb: rdb, logger: logger, probed: map[string]*probing{}}
-	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.ctx, s.stop = context.WithCancel(limit.Exempt(context.Background()))
 	return s
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/internal/limit"
 	"github.com/heatsink/heatsink/internal/outage"
 )
 
@@ -20,9 +19,9 @@ func showsDown(err error) bool {
 }
 
 // Refused reports whether err is no reason to turn to a database: a denial, a key
-// of another type, a closed client, or the hook's limit.
+// of another type, or a closed client.
 func Refused(err error) bool {
-	return Denied(err) || errors.Is(err, redis.ErrClosed) || errors.Is(err, limit.ErrExceeded) || answerHas(err, "WRONGTYPE")
+	return Denied(err) || errors.Is(err, redis.ErrClosed) || answerHas(err, "WRONGTYPE")
 }
 
 // Denied reports whether Redis will go on refusing the command until someone

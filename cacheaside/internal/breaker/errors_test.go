@@ -2,14 +2,12 @@ package breaker
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/heatsink/heatsink/internal/limit"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -29,7 +27,6 @@ func TestWhatOpensABreakerAndWhatGoesToTheCaller(t *testing.T) {
 		{err: answer("NOPERM no"), refused: true},
 		{err: answer("WRONGTYPE no"), refused: true},
 		{err: redis.ErrClosed, refused: true},
-		{err: fmt.Errorf("wrapped: %w", limit.ErrExceeded), refused: true},
 	} {
 		assert.Equal(t, c.down, showsDown(c.err), c.err)
 		assert.Equal(t, c.refused, Refused(c.err), c.err)

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/internal/bulk"
+	"github.com/heatsink/heatsink/internal/limit"
 )
 
 const (
@@ -51,7 +52,7 @@ func (s *Store) Issued(token string) bool { return strings.HasPrefix(token, s.ow
 // gives a stored string that counts as none, and whether the caller has been
 // waiting for a load, and so wants to hear of its failure.
 func (s *Store) Claim(ctx context.Context, token string, keys []string, terms func(i int) (unusable string, waiting bool)) []*redis.Cmd {
-	return bulk.RunOnce(ctx, s.rdb, claimScript, keys, func(i int) []any {
+	return bulk.RunOnce(limit.Exempt(ctx), s.rdb, claimScript, keys, func(i int) []any {
 		unusable, waiting := terms(i)
 		return []any{token, s.span, unusable, waiting}
 	})
@@ -60,25 +61,25 @@ func (s *Store) Claim(ctx context.Context, token string, keys []string, terms fu
 // ClaimRefresh takes the hold on each value that has none and expires within
 // window. The value stays readable, and keeps its TTL.
 func (s *Store) ClaimRefresh(ctx context.Context, token string, keys []string, window time.Duration) []*redis.Cmd {
-	return bulk.RunOnce(ctx, s.rdb, refreshScript, keys, same(token, s.span, window.Milliseconds()))
+	return bulk.RunOnce(limit.Exempt(ctx), s.rdb, refreshScript, keys, same(token, s.span, window.Milliseconds()))
 }
 
 // ClaimWrite takes the holds from whoever has them. A value stays readable, but
 // no longer than the hold lasts, in case the writer dies. Claim overrides such a
 // hold, so that no reader waits for a writer.
 func (s *Store) ClaimWrite(ctx context.Context, token string, keys []string) []*redis.Cmd {
-	return bulk.RunOnce(ctx, s.rdb, writeScript, keys, same(token, s.span))
+	return bulk.RunOnce(limit.Exempt(ctx), s.rdb, writeScript, keys, same(token, s.span))
 }
 
 // Renew extends the holds that token still has.
 func (s *Store) Renew(ctx context.Context, token string, keys []string) []*redis.Cmd {
-	return bulk.Run(ctx, s.rdb, renewScript, keys, same(token, s.span))
+	return bulk.Run(limit.Exempt(ctx), s.rdb, renewScript, keys, same(token, s.span))
 }
 
 // Fill replaces each key that token still holds by its entry, or deletes it if
 // that is empty.
 func (s *Store) Fill(ctx context.Context, token string, keys []string, entry func(i int) (string, time.Duration)) []*redis.Cmd {
-	return bulk.Run(ctx, s.rdb, fillScript, keys, func(i int) []any {
+	return bulk.Run(limit.Exempt(ctx), s.rdb, fillScript, keys, func(i int) []any {
 		text, ttl := entry(i)
 		return []any{token, max(ttl.Milliseconds(), 1), text}
 	})
@@ -87,7 +88,7 @@ func (s *Store) Fill(ctx context.Context, token string, keys []string, entry fun
 // Release gives up the holds that token still has. If failed is set, those who
 // wait are told so; otherwise one of them takes over.
 func (s *Store) Release(ctx context.Context, token string, keys []string, failed bool) []*redis.Cmd {
-	return bulk.Run(ctx, s.rdb, releaseScript, keys, same(token, failureSpan.Milliseconds(), failed))
+	return bulk.Run(limit.Exempt(ctx), s.rdb, releaseScript, keys, same(token, failureSpan.Milliseconds(), failed))
 }
 
 func same(args ...any) func(int) []any { return func(int) []any { return args } }
