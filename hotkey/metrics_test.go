@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -54,6 +55,7 @@ func TestNamesReachNoMetricOrLogUnlessShown(t *testing.T) {
 		assert.Contains(t, text, `{client="`+client+`",id="`+other.Hot()[0].ID+`"`, "the id is equal across processes")
 	}
 	for name := range strings.FieldsSeq(`hot_keys promotions_total requests_total limited_requests_total absorbable_requests_total
+		batchable_requests_total batches_total key_redis_round_trips_per_second key_refused_requests_per_second
 		node_commands_total oversized_replies_total count_only dropped_events_total
 		key_requests_per_second key_bytes_per_second key_redis_requests_per_second key_redis_bytes_per_second
 		local_bytes local_capacity_bytes local_entries local_fills_total local_evictions_total
@@ -120,4 +122,75 @@ func TestEveryRequestIsCountedOnceByItsSource(t *testing.T) {
 		assert.Equal(t, before+400*7, r.metric("requests_total"))
 		assert.Greater(t, r.metric("requests_total", "local"), local+400)
 	})
+}
+
+func TestMetricsTellBatchedFromFolded(t *testing.T) {
+	t.Parallel()
+	const callers, each = 50, 4
+	cfg := hotkey.Config{Window: maxWindow, Rules: []hotkey.Rule{{Match: "*", MaxDelay: 50 * time.Millisecond}}}
+	onEveryClient(t, cfg, nil, func(t *testing.T, r *rig) {
+		crowd := func(do func() redis.Cmder) {
+			inParallel(callers, func(int) {
+				for range each {
+					assert.NoError(t, do().Err())
+				}
+			})
+		}
+		r.heat("{t}warm", "{t}warmer", "{t}board", "{t}views")
+		r.await("the node takes batches", func() bool {
+			r.rdb.Incr(bg, "{t}warmer")
+			inParallel(4, func(int) { r.rdb.ZIncrBy(bg, "{t}warm", 1, "ann") })
+			return r.metric("requests_total", "batched") > 0
+		})
+		board, views := r.hotKey("{t}board").ID, r.hotKey("{t}views").ID
+		before, batched, batches := r.metric("requests_total"), r.metric("requests_total", "batched"), r.metric("batches_total")
+
+		crowd(func() redis.Cmder { return r.rdb.ZIncrBy(bg, "{t}board", 1, "ann") })
+		batched, batches = r.metric("requests_total", "batched")-batched, r.metric("batches_total")-batches
+		assert.Greater(t, batched, callers*each/2.0)
+		assert.Zero(t, r.metric("requests_total", "shared"))
+		assert.Positive(t, batches)
+		assert.Less(t, batches, batched/2)
+		assert.Zero(t, r.hotKey("{t}board").Absorbed, "a batched command reaches Redis")
+		trips := r.metric("key_redis_round_trips_per_second", board)
+		assert.Positive(t, trips)
+		assert.Less(t, trips, r.metric("key_redis_requests_per_second", board)/2)
+
+		crowd(func() redis.Cmder { return r.rdb.Incr(bg, "{t}views") })
+		assert.Greater(t, r.metric("requests_total", "shared"), callers*each/2.0)
+		assert.Less(t, r.metric("key_redis_requests_per_second", views), r.metric("key_requests_per_second", views)/2)
+		assert.Equal(t, before+2*callers*each, r.metric("requests_total"))
+		assert.Zero(t, r.metric("batchable_requests_total")+r.metric("key_refused_requests_per_second"))
+	})
+}
+
+func TestARequestThatGoesAloneIsOneRoundTrip(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, hotkey.Config{Window: maxWindow})
+	r.heat("k")
+	for range 100 {
+		r.rdb.Incr(bg, "k")
+	}
+	k := r.hotKey("k")
+	assert.InEpsilon(t, k.Writes, k.RoundTrips, 0.001)
+	assert.Zero(t, r.metric("requests_total", "batched"))
+}
+
+func TestObserveOnlyCountsWhatMaxDelayWouldBatchAndFold(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, hotkey.Config{ObserveOnly: true, Rules: []hotkey.Rule{{Match: "*", MaxDelay: time.Second}}})
+	r.heat("board", "views")
+	for range 100 {
+		r.rdb.ZIncrBy(bg, "board", 1, "ann")
+	}
+	batchable := r.metric("batchable_requests_total")
+	assert.InDelta(t, 90, batchable, 10)
+	assert.Zero(t, r.metric("absorbable_requests_total"))
+	for range 100 {
+		r.rdb.Incr(bg, "views")
+	}
+	assert.InDelta(t, 90, r.metric("absorbable_requests_total"), 10)
+	assert.Equal(t, batchable, r.metric("batchable_requests_total"))
+	assert.Zero(t, r.metric("batches_total")+r.metric("requests_total", "batched")+r.metric("requests_total", "shared"))
+	assert.Equal(t, 100, r.calls("incr"))
 }

@@ -35,6 +35,23 @@ func TestARuleFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+const batchingRules = `{"version": 1, "rules": [
+	{"match": "board:*", "max_stale": "1s", "lag_own_writes": true, "from_followers": true},
+	{"match": "*", "max_delay": "20ms"}
+]}`
+
+func TestARuleFileSetsDelayLagAndFollowers(t *testing.T) {
+	rules, err := hotkey.ReadRules(strings.NewReader(batchingRules))
+	require.NoError(t, err)
+	assert.Equal(t, []hotkey.Rule{
+		{Match: "board:*", MaxStale: time.Second, LagOwnWrites: true, FromFollowers: true},
+		{Match: "*", MaxDelay: 20 * time.Millisecond},
+	}, rules)
+	written, err := json.Marshal(map[string]any{"version": 1, "rules": rules})
+	require.NoError(t, err)
+	assert.JSONEq(t, batchingRules, string(written), "unused fields stay out, so that an older release reads the rest")
+}
+
 func TestABadRuleFileNamesTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		``:                                     "unexpected end",
@@ -46,6 +63,10 @@ func TestABadRuleFileNamesTheCause(t *testing.T) {
 		`{"rules": [{}, {"maxstale": "1s"}]}`:  `rules[1]: json: unknown field "maxstale"`,
 		`{"rules": [{"max_stale": 500}]}`:      "max_stale",
 		`{"rules": [{"max_stale": "500"}]}`:    `max_stale must be a duration such as "500ms"`,
+		`{"rules": [{"max_delay": 20}]}`:       "max_delay",
+		`{"rules": [{"max_delay": "20"}]}`:     `max_delay must be a duration`,
+		`{"rules": [{"lag_own_writes": 1}]}`:   "lag_own_writes",
+		`{"rules": [{"from_followers": 1}]}`:   "from_followers",
 		`{"rules": [{"regexp": "("}]}`:         "missing closing )",
 		`{"rules": [{"regexp": ""}]}`:          "regexp is empty",
 		"{\"rules\": [{\"match\": \"\xf6\"}]}": "neither UTF-8",
@@ -58,6 +79,7 @@ func TestABadRuleFileNamesTheCause(t *testing.T) {
 
 func FuzzReadRules(f *testing.F) {
 	f.Add(version1Rules)
+	f.Add(batchingRules)
 	f.Fuzz(func(t *testing.T, text string) {
 		rules, err := hotkey.ReadRules(strings.NewReader(text))
 		if err != nil {
