@@ -19,17 +19,28 @@ tests:
         eval_time: 45s
         exp_alerts:
           - exp_labels: {severity: page, id: read, node: n}
-            exp_annotations: {summary: 'Key read puts 6k requests a second on n, mostly reads.', key: 'item:42, rule item:*'}
+            exp_annotations:
+              summary: Key read puts the load of 6k requests a second on n, mostly reads.
+              key: 'item:42, rule item:*'
+              requests: 6k sent
+              remedy: &reads Set MaxDelay, which keeps replies exact. If they may lag, set MaxStale, with LagOwnWrites if the process writes the key too. Limit is the last resort.
       - alertname: HotKeyWrites
         eval_time: 45s
         exp_alerts:
           - exp_labels: {severity: page, id: written, node: n}
-            exp_annotations: {summary: 'Key written puts 7k requests a second on n, mostly writes.', key: 'name not shown, rule none'}
+            exp_annotations:
+              summary: Key written puts the load of 7k requests a second on n, mostly writes.
+              key: name not shown, rule none
+              requests: 7k sent
+              remedy: &writes Set MaxDelay, which batches writes and folds increments. MaxStale with LagOwnWrites takes the reads off the key. Limit is the last resort.
       - alertname: HotKeyBandwidth
         eval_time: 45s
         exp_alerts:
           - exp_labels: {severity: page, id: large, node: n}
-            exp_annotations: {summary: 'Key large moves 200MiB a second through n.', key: 'name not shown, rule blob:*'}
+            exp_annotations:
+              summary: Key large moves 200MiB a second through n.
+              key: 'name not shown, rule blob:*'
+              remedy: Set MaxDelay, which folds identical reads. If replies may lag, set MaxStale. Limit is the last resort.
 
   - name: keys that are absorbed, limited, merely hot or hot for a moment
     interval: 15s
@@ -47,12 +58,57 @@ tests:
       - {alertname: HotKeyWrites, eval_time: 1m}
       - {alertname: HotKeyBandwidth, eval_time: 1m}
 
+  - name: batches page only when they too load the shard; instance "old" reports no round trips
+    interval: 15s
+    input_series:
+      - {series: 'hotkey_key_requests_per_second{instance="new",id="batched",node="n",op="write"}', values: 50000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="new",id="batched",node="n"}', values: 50000x20}
+      - {series: 'hotkey_key_redis_round_trips_per_second{instance="new",id="batched",node="n"}', values: 500x20}
+      - {series: 'hotkey_key_refused_requests_per_second{instance="new",id="batched",node="n"}', values: 0x20}
+      - {series: 'hotkey_key_requests_per_second{instance="new",id="folded",node="n",op="write"}', values: 900000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="new",id="folded",node="n"}', values: 1000x20}
+      - {series: 'hotkey_key_redis_round_trips_per_second{instance="new",id="folded",node="n"}', values: 1000x20}
+      - {series: 'hotkey_key_refused_requests_per_second{instance="new",id="folded",node="n"}', values: 0x20}
+      - {series: 'hotkey_key_requests_per_second{instance="new",id="flood",node="n",op="write"}', values: 100000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="new",id="flood",node="n"}', values: 85000x20}
+      - {series: 'hotkey_key_redis_round_trips_per_second{instance="new",id="flood",node="n"}', values: 1000x20}
+      - {series: 'hotkey_key_refused_requests_per_second{instance="new",id="flood",node="n"}', values: 5000x20}
+      - {series: 'hotkey_key_requests_per_second{instance="new",id="mixed",node="n",op="read"}', values: 29000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="new",id="mixed",node="n"}', values: 29000x20}
+      - {series: 'hotkey_key_redis_round_trips_per_second{instance="new",id="mixed",node="n"}', values: 1000x20}
+      - {series: 'hotkey_key_refused_requests_per_second{instance="new",id="mixed",node="n"}', values: 0x20}
+      - {series: 'hotkey_key_requests_per_second{instance="old",id="mixed",node="n",op="read"}', values: 4000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="old",id="mixed",node="n"}', values: 3000x20}
+    alert_rule_test:
+      - alertname: HotKeyWrites
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: page, id: flood, node: n}
+            exp_annotations:
+              summary: Key flood puts the load of 7k requests a second on n, mostly writes.
+              key: ''
+              requests: 84k batched, 10k folded or cached, 5k refused, 1k sent
+              remedy: *writes
+      - alertname: HotKeyReachingRedis
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: page, id: mixed, node: n}
+            exp_annotations:
+              summary: Key mixed puts the load of 6k requests a second on n, mostly reads.
+              key: ''
+              requests: 28k batched, 1k folded or cached, 4k sent
+              remedy: *reads
+
   - name: nodes; only the first client is both skewed and busy
     interval: 10s
     input_series:
       - {series: 'hotkey_node_commands_total{client="skewed",node="1"}', values: 0+80000x40}
       - {series: 'hotkey_node_commands_total{client="skewed",node="2"}', values: 0+20000x40}
       - {series: 'hotkey_node_commands_total{client="skewed",node="3"}', values: 0+20000x40}
+      - {series: 'hotkey_node_commands_total{client="batching",node="1"}', values: 0+300000x40}
+      - {series: 'hotkey_node_commands_total{client="batching",node="2"}', values: 0+10000x40}
+      - {series: 'hotkey_key_redis_requests_per_second{client="batching",id="k",node="1"}', values: 29000x40}
+      - {series: 'hotkey_key_redis_round_trips_per_second{client="batching",id="k",node="1"}', values: 1000x40}
       - {series: 'hotkey_node_commands_total{client="even",node="1"}', values: 0+120000x40}
       - {series: 'hotkey_node_commands_total{client="even",node="2"}', values: 0+100000x40}
       - {series: 'hotkey_node_commands_total{client="quiet",node="1"}', values: 0+10000x40}
@@ -63,7 +119,7 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: page, client: skewed, node: '1'}
-            exp_annotations: {summary: '1 takes most commands of client skewed: 8k a second.'}
+            exp_annotations: {summary: '1 takes most of the load of client skewed: that of 8k commands a second.'}
 
   - name: health; client "ill" fires each alert, and client "well" none
     interval: 10s
