@@ -17,7 +17,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/hotkey"
 )
@@ -52,14 +51,15 @@ func run(ctx context.Context, opts options, out io.Writer) (err error) {
 
 	plain, hooked := srv.client(), srv.client()
 	defer func() { err = errors.Join(err, plain.Close(), hooked.Close()) }()
-	shop := shop{prefix: "heatsink-demo:" + rand.Text()[:6] + ":"}
-	if err := shop.open(ctx, plain); err != nil {
-		return err
-	}
+	shop := &shop{prefix: "heatsink-demo:" + rand.Text()[:6] + ":"}
 	defer func() { err = errors.Join(err, shop.close(context.WithoutCancel(ctx), plain)) }()
 
 	hk, err := hotkey.New(hooked, hotkey.Config{
-		Rules: []hotkey.Rule{{Match: shop.prefix + "item:*", MaxStale: time.Second, ShowKeys: true}},
+		Rules: []hotkey.Rule{
+			{Match: shop.prefix + "item:*", MaxStale: time.Second, ShowKeys: true},
+			{Match: shop.prefix + "stock:*", MaxDelay: 10 * time.Millisecond, ShowKeys: true},
+			{Match: shop.prefix + "views:*", MaxDelay: 10 * time.Millisecond, ShowKeys: true},
+		},
 	})
 	if err != nil {
 		return err
@@ -72,11 +72,9 @@ func run(ctx context.Context, opts options, out io.Writer) (err error) {
 	}
 	defer stopPage()
 
-	fmt.Fprintf(out, "Shoppers browse %d items. Then item 42 goes viral.\n\nRunning the sale without Heatsink...\n\n", itemCount)
-	without, err := rehearse(ctx, shop, srv, plain, opts.step)
-	if err == nil {
-		err = showBeside(ctx, shop, srv, hooked, hk, opts.step, without, out)
-	}
+	fmt.Fprintf(out, "Shoppers browse %d items. Then item 42 goes viral: they read it (GET), count\n"+
+		"their views (INCR) and try to buy it (a script).\n\nRunning the sale without Heatsink...\n\n", itemCount)
+	err = compare(ctx, shop, srv, plain, hooked, hk, opts.step, out)
 	if err == nil && opts.linger > 0 {
 		fmt.Fprintf(out, "\nThe sale goes on for %v. Watch it at %s, or press Ctrl-C.\n", opts.linger, page)
 		_, err = shop.trade(ctx, hooked, afterwards, opts.linger)
@@ -99,46 +97,4 @@ func servePage(hk *hotkey.Hook) (url string, stop func(), err error) {
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }()
 	return fmt.Sprintf("http://%s/debug/hotkeys", listener.Addr()), func() { _ = server.Close() }, nil
-}
-
-// load is what one step of the sale came to, a second.
-type load struct{ requests, commands float64 }
-
-func measure(ctx context.Context, s shop, srv *server, rdb *redis.Client, c crowd, step time.Duration) (load, error) {
-	before, err := srv.commands(ctx, rdb)
-	if err != nil {
-		return load{}, err
-	}
-	requests, tradeErr := s.trade(ctx, rdb, c, step)
-	after, err := srv.commands(ctx, rdb)
-	return load{float64(requests) / step.Seconds(), float64(after-before) / step.Seconds()}, errors.Join(tradeErr, err)
-}
-
-func rehearse(ctx context.Context, s shop, srv *server, rdb *redis.Client, step time.Duration) (loads []load, err error) {
-	for _, c := range sale {
-		l, err := measure(ctx, s, srv, rdb, c, step)
-		if err != nil {
-			return nil, err
-		}
-		loads = append(loads, l)
-	}
-	return loads, nil
-}
-
-func showBeside(ctx context.Context, s shop, srv *server, rdb *redis.Client, hk *hotkey.Hook, step time.Duration, without []load, out io.Writer) error {
-	fmt.Fprintf(out, "%23s   %23s\n", "without Heatsink", "with Heatsink")
-	fmt.Fprintf(out, "%10s %12s   %10s %12s   %s\n", "requests/s", "Redis cmds/s", "requests/s", "Redis cmds/s", "hot keys")
-	for i, c := range sale {
-		with, err := measure(ctx, s, srv, rdb, c, step)
-		if err != nil {
-			return err
-		}
-		hot := "none"
-		if keys := hk.Hot(); len(keys) > 0 {
-			k := keys[0]
-			hot = fmt.Sprintf("%s, %.1f%% absorbed", k.Name[len(s.prefix):], 100*k.Absorbed/(k.Reads+k.Writes))
-		}
-		fmt.Fprintf(out, "%10.0f %12.0f   %10.0f %12.0f   %s\n", without[i].requests, without[i].commands, with.requests, with.commands, hot)
-	}
-	return nil
 }

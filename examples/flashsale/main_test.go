@@ -1,6 +1,8 @@
 package main
 
 import (
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +18,15 @@ func runDemo(t *testing.T, url string) string {
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), options{url: url, step: 250 * time.Millisecond, linger: time.Millisecond}, &out))
 	assert.Contains(t, out.String(), "item:42")
+	assert.Contains(t, out.String(), "views:42")
+	books := regexp.MustCompile(`(\d+) of \d+ sold, (\d+) left; (\d+) views, (\d+) counted`).FindAllStringSubmatch(out.String(), -1)
+	require.Len(t, books, 2)
+	for _, found := range books {
+		sold, _ := strconv.Atoi(found[1])
+		assert.Positive(t, sold)
+		assert.Equal(t, strconv.Itoa(inStock-sold), found[2])
+		assert.Equal(t, found[3], found[4])
+	}
 	return out.String()
 }
 
@@ -23,7 +34,7 @@ func TestItLeavesTheUsersServerAsItWas(t *testing.T) {
 	server := redistest.Start(t)
 	rdb := server.Client(t)
 	require.NoError(t, rdb.Set(t.Context(), "item:42", "theirs", 0).Err())
-	runDemo(t, "redis://"+server.Addr)
+	assert.Regexp(t, `\d% .*\d% `, runDemo(t, "redis://"+server.Addr), "the processor time, with and without")
 	assert.Equal(t, []string{"item:42"}, rdb.Keys(t.Context(), "*").Val())
 	assert.Equal(t, "theirs", rdb.Get(t.Context(), "item:42").Val())
 }

@@ -2,7 +2,8 @@ package main
 
 import (
 	"context"
-	"strconv"
+	"fmt"
+	"math"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
@@ -35,21 +36,33 @@ func openServer(address string) (*server, error) {
 	}
 	description := binary + " on " + opts.Addr
 	if address != "" {
-		description = "your Redis at " + opts.Addr + "; its count includes its other clients"
+		description = "your Redis at " + opts.Addr + "; its figures include its other clients"
 	}
 	return &server{description: description, options: *opts, stop: stop}, nil
 }
 
 func (s *server) client() *redis.Client { return redis.NewClient(new(s.options)) }
 
-// commands returns the server's own count of the commands that it has run.
-func (s *server) commands(ctx context.Context, rdb *redis.Client) (int, error) {
+// usage is the server's own account of its work so far.
+type usage struct {
+	commands   float64 // with those inside scripts
+	cpuSeconds float64 // NaN if it does not say
+}
+
+func (s *server) usage(ctx context.Context, rdb *redis.Client) (usage, error) {
 	if s.embedded != nil {
-		return s.embedded.CommandCount(), nil
+		return usage{float64(s.embedded.CommandCount()), math.NaN()}, nil
 	}
-	info := rdb.InfoMap(ctx, "stats")
+	info := rdb.InfoMap(ctx)
 	if err := info.Err(); err != nil {
-		return 0, err
+		return usage{}, err
 	}
-	return strconv.Atoi(info.Item("Stats", "total_commands_processed"))
+	var commands, system, user float64
+	if _, err := fmt.Sscan(info.Item("Stats", "total_commands_processed"), &commands); err != nil {
+		return usage{}, fmt.Errorf("the server's count of commands: %w", err)
+	}
+	if _, err := fmt.Sscan(info.Item("CPU", "used_cpu_sys")+" "+info.Item("CPU", "used_cpu_user"), &system, &user); err != nil {
+		system = math.NaN()
+	}
+	return usage{commands, system + user}, nil
 }
