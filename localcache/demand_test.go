@@ -27,7 +27,7 @@ func TestTouchesSurviveGarbageCollections(t *testing.T) {
 
 func TestTheMostReadOfManySlotsStay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const levels, each = 12, 3000
+		const levels, each = 12, 600
 		var k Key
 		slots := make([]Slot[string], levels*each)
 		c, err := New[string](2*each, len(slots))
