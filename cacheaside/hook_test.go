@@ -114,7 +114,7 @@ func TestTheUsersCallbacksStayUnderTheLimit(t *testing.T) {
 	rdb := spent(t, standalone(t), 0, "counter")
 	incr := func(ctx context.Context) (string, error) {
 		assert.ErrorIs(t, rdb.Incr(ctx, "counter").Err(), hotkey.ErrLimited)
-		return "row", nil
+		return "row", ctx.Err()
 	}
 	c := open(t, rdb, Config[string]{Load: func(ctx context.Context, _ string) (string, error) { return incr(ctx) }})
 	requireGet(t, c, "a", "row")

@@ -57,10 +57,10 @@ func TestWritesOverALimitStarveNoCacheableRead(t *testing.T) {
 
 func TestALimitRefusesNoFill(t *testing.T) {
 	t.Parallel()
-	onEveryClient(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "k", MaxStale: time.Hour, Limit: oneCommand}}}, nil, func(t *testing.T, r *rig) {
-		r.setOutside("k", "v")
-		r.useUpLimit("k")
-		r.requireUntilCached("k", "v")
+	onEveryClient(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "item", MaxStale: time.Hour, Limit: oneCommand}}}, nil, func(_ *testing.T, r *rig) {
+		r.setOutside("item", "v")
+		r.useUpLimit("item")
+		r.requireUntilCached("item", "v")
 	})
 }
 
