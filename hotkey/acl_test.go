@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -14,12 +15,28 @@ import (
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
-func TestTheDocumentedACLLineIsEnough(t *testing.T) {
-	t.Parallel()
+// documentedUser returns the server arguments for the manual's user.
+func documentedUser(t *testing.T) []string {
 	page, err := os.ReadFile("../docs/rollout.md")
 	require.NoError(t, err)
 	grants := regexp.MustCompile(`ACL SETUSER app (.*)`).FindStringSubmatch(string(page))[1]
-	user := strings.Fields("--user app on >pw ~item:* +exists " + grants)
+	return strings.Fields("--user app on >pw ~item:* +exists " + grants)
+}
+
+func TestTheDocumentedACLLineIsEnoughForFollowers(t *testing.T) {
+	t.Parallel()
+	c := redistest.StartCluster(t, 1, 1, append(documentedUser(t), "+cluster", "+command")...)
+	r := &rig{t: t, outside: c.Client(t), rdb: redistest.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: c.Addrs(), Username: "app", Password: "pw",
+	}))}
+	r.Hook = attach(t, r.rdb, followersOnly(time.Second))
+	r.setOutside("item:1", "v")
+	r.follow("item:1", "v")
+}
+
+func TestTheDocumentedACLLineIsEnough(t *testing.T) {
+	t.Parallel()
+	user := documentedUser(t)
 	a, b := redistest.Start(t, user...), redistest.Start(t, user...)
 	r := &rig{t: t, outside: ringOf(a, b)(t), rdb: redistest.Closing(t, redis.NewRing(&redis.RingOptions{
 		Addrs: map[string]string{"a": a.Addr, "b": b.Addr}, Username: "app", Password: "pw",

@@ -1,6 +1,7 @@
 package copies
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/hotkey/internal/batch"
+	"github.com/heatsink/heatsink/hotkey/internal/detour"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/redistest"
@@ -24,7 +27,11 @@ func text(t *testing.T, value string) reply.Reply {
 }
 
 func newSpot(t *testing.T) *spot {
-	return &spot{name: "copy", shard: &shard{client: redistest.Start(t).Client(t)}}
+	client := redistest.Start(t).Client(t)
+	queue := batch.NewOwn(batch.Node{Options: client.Options(), Stats: client.PoolStats, Pipeline: func(ctx context.Context, cmds []redis.Cmder) error {
+		return client.Process(ctx, cmds[0])
+	}})
+	return &spot{name: "copy", shard: &shard{client: client, route: detour.New(queue, func(error) {})}}
 }
 
 // fillWith runs meanwhile between the lease and the fill.
@@ -40,9 +47,18 @@ func (at *spot) age(t *testing.T, d time.Duration) {
 	require.NoError(t, at.client.PExpire(t.Context(), at.name, at.client.PTTL(t.Context(), at.name).Val()-d).Err())
 }
 
+// patientRead outlasts a stall of the machine.
+func (at *spot) patientRead(t *testing.T, timed bool) (found *Copy, err error) {
+	redistest.Await(t, "the server answers in time", func() bool {
+		found, err = at.read(t.Context(), hourly.Template, timed)
+		return !errors.Is(err, errNoAnswer)
+	})
+	return found, err
+}
+
 func (at *spot) require(t *testing.T, value string, fresh time.Duration) *Copy {
 	t.Helper()
-	found, err := at.read(t.Context(), hourly.Template, true)
+	found, err := at.patientRead(t, true)
 	require.NoError(t, err)
 	require.Equal(t, value, found.Reply.Text())
 	require.True(t, fresh-time.Minute < found.Fresh && found.Fresh < fresh, found.Fresh)
@@ -52,7 +68,7 @@ func (at *spot) require(t *testing.T, value string, fresh time.Duration) *Copy {
 func TestACopysLifeCountsFromItsLease(t *testing.T) {
 	at := newSpot(t)
 	require.NoError(t, at.fillWith(t, "first", clock.Forever, func() {
-		_, err := at.read(t.Context(), hourly.Template, false)
+		_, err := at.patientRead(t, false)
 		assert.Equal(t, redis.Nil, err, "a lease is no value")
 		at.age(t, 10*time.Minute)
 	}))

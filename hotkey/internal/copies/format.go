@@ -57,9 +57,10 @@ local left = ARGV[3] - (ARGV[2] - ttl) - 2
 if ttl < 0 or ttl > tonumber(ARGV[2]) or left < 1 then return redis.call('DEL', KEYS[1]) end
 redis.call('SET', KEYS[1], ARGV[4], 'PX', string.format('%d', left))
 return 1`)
-
-	timedGetScript = redis.NewScript(`return {redis.call('GET', KEYS[1]), redis.call('PTTL', KEYS[1])}`)
 )
+
+// timedGetScript is short enough to go by EVAL, which needs no second attempt.
+const timedGetScript = `return {redis.call('GET', KEYS[1]), redis.call('PTTL', KEYS[1])}`
 
 func encode(r *reply.Reply, slack time.Duration) ([]byte, error) {
 	body, err := r.Encode()

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/hotkey/internal/detour"
 )
 
 const (
@@ -38,16 +40,13 @@ type spot struct {
 
 // shard is shared by all copies on a node.
 type shard struct {
-	node        *redis.Client
-	client      *redis.Client // node, with little patience
-	silentUntil atomic.Int64
-
-	latency, timedAt atomic.Int64 // of the latest read
-	timing           atomic.Bool
+	node   *redis.Client
+	route  *detour.Route // for reads
+	client *redis.Client // for fills: node, with little patience
 }
 
 func (at *spot) usable(now time.Duration) bool {
-	return int64(now) >= max(at.pausedUntil.Load(), at.silentUntil.Load())
+	return int64(now) >= at.pausedUntil.Load() && !at.route.Resting(now)
 }
 
 // pick draws among the copies and the key itself, for which it returns nil.
@@ -78,16 +77,16 @@ func (s *Store) pick(p *Placement, r Read, now time.Duration) *spot {
 // see the same topology thus agree on the names.
 func (s *Store) place(r Read, old *layout, now time.Duration) *layout {
 	l := &layout{read: r, until: now + placementLife}
-	home, err := s.topology.Primary(s.ctx, r.Key)
+	home, err := s.site.Topology.Primary(s.site.Context(), r.Key)
 	if err != nil {
 		return l
 	}
 	taken := map[*redis.Client]bool{home: true}
-	tail := suffix(r, s.topology.Protocol())
+	tail := suffix(r, s.site.Topology.Protocol())
 	// Stop once so many salts in a row have failed that there is hardly another shard.
 	for salt, misses := 0, 0; salt < maxSalts && len(l.copies) < r.Copies && misses < 12*len(taken); salt++ {
 		name := copyName(r.Key, tail, salt)
-		node, err := s.topology.Primary(s.ctx, name)
+		node, err := s.site.Topology.Primary(s.site.Context(), name)
 		if misses++; err != nil || taken[node] {
 			continue
 		}
@@ -105,11 +104,12 @@ func (s *Store) spotAt(name string, node *redis.Client, old *layout) *spot {
 			}
 		}
 	}
+	queue := s.site.Queue(node)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	addr := node.Options().Addr
 	if known := s.shards[addr]; known == nil || known.node != node {
-		s.shards[addr] = &shard{node: node, client: node.WithTimeout(patience)}
+		s.shards[addr] = &shard{node: node, route: detour.New(queue, s.shardFailed), client: node.WithTimeout(detour.Patience)}
 	}
 	return &spot{shard: s.shards[addr], name: name}
 }

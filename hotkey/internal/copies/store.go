@@ -17,25 +17,24 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/detour"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
-	"github.com/heatsink/heatsink/internal/topology"
 )
 
 const (
 	// MaxBytes is the size of the largest copy.
 	MaxBytes = 256 << 10
 
-	patience      = 100 * time.Millisecond
 	fillTimeout   = 5 * time.Second
-	shardPause    = 5 * time.Second
 	pause         = time.Second
 	tooLargePause = 10 * time.Second
-	// A caller with a deadline waits for no more than this part of its time.
-	deadlineFraction = 4
 	// One untimed read in so many asks for the TTL, to renew a copy before it expires.
 	timedOneIn = 16
 )
+
+var errNoAnswer = errors.New("the shard has not answered in time")
 
 // Read is one kind of read of one key.
 type Read struct {
@@ -49,7 +48,7 @@ type Read struct {
 // Origin reads the key itself, and returns its TTL as of no earlier than the call.
 type Origin func() (r reply.Reply, ttl time.Duration, err error)
 
-// Copy is what a copy held. The durations count from before it was asked for.
+// Copy is what a copy or a follower held. The durations count from before it was asked for.
 type Copy struct {
 	Reply reply.Reply
 	// Fresh is the rest of its MaxStale, and TTL that of the key's life.
@@ -58,77 +57,35 @@ type Copy struct {
 
 // Store reads and fills copies. It is safe for concurrent use.
 type Store struct {
-	ctx      context.Context
-	topology *topology.Topology
+	site     *attach.Site
 	failures atomic.Int64
 
 	mu     sync.Mutex
 	shards map[string]*shard
 }
 
-// New returns a Store that sends its commands under ctx.
-func New(ctx context.Context, t *topology.Topology) *Store {
-	return &Store{ctx: ctx, topology: t, shards: map[string]*shard{}}
-}
+// New returns a Store for the site's shards.
+func New(site *attach.Site) *Store { return &Store{site: site, shards: map[string]*shard{}} }
 
 // Failures counts the commands on copies that failed.
 func (s *Store) Failures() int64 { return s.failures.Load() }
 
 // Get returns a copy, or nil if the caller is to read the key itself: because
-// that is its share, or for any failure. It gives a shard about 100 ms, or a small
-// part of ctx's time, and fills copies in the background. The durations of the
-// Copy are set only if timed is.
+// that is its share, or for any failure. It fills copies in the background. The
+// durations of the Copy are set only if timed is.
 func (s *Store) Get(ctx context.Context, p *Placement, r Read, timed bool, origin Origin) *Copy {
-	now := clock.Now()
-	at := s.pick(p, r, now)
+	at := s.pick(p, r, clock.Now())
 	if at == nil {
 		return nil
 	}
-	deadline, limited := ctx.Deadline()
-	spare := time.Until(deadline) / deadlineFraction
-	if !limited || spare >= patience {
-		return s.get(at, r, timed, origin)
-	}
-	// The caller must keep the time to read the key itself. So it waits only for a
-	// shard that was quick just now, and a read in the background finds that out.
-	quick := int64(now) < at.timedAt.Load()+int64(pause) && time.Duration(at.latency.Load()) < spare/2
-	if !quick && at.timing.Swap(true) {
-		return nil
-	}
-	var found *Copy
-	done := make(chan struct{})
-	go func() {
-		found = s.get(at, r, timed, origin)
-		at.timing.Store(false)
-		close(done)
-	}()
-	if !quick {
-		return nil
-	}
-	select {
-	case <-done:
-		return found
-	case <-time.After(spare):
-		at.latency.Store(int64(spare))
-		return nil
-	}
-}
-
-func (s *Store) get(at *spot, r Read, timed bool, origin Origin) *Copy {
 	timed = timed || mathrand.IntN(timedOneIn) == 0
-	// The context bounds waits for the pool and retries, and the shard's client the rest.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), patience)
-	defer cancel()
-	start := clock.Now()
 	found, err := at.read(ctx, r.Template, timed)
-	at.timedAt.Store(int64(clock.Now()))
-	at.latency.Store(at.timedAt.Load() - int64(start))
 	s.note(at, err)
 	aging := found != nil && timed && found.Fresh <= r.MaxStale/2
 	if (errors.Is(err, redis.Nil) || aging) && !at.filling.Swap(true) {
 		go func() {
 			defer at.filling.Store(false)
-			ctx, cancel := context.WithTimeout(s.ctx, fillTimeout)
+			ctx, cancel := context.WithTimeout(s.site.Context(), fillTimeout)
 			defer cancel()
 			s.note(at, at.fill(ctx, r, origin))
 		}()
@@ -143,7 +100,7 @@ func (at *spot) read(ctx context.Context, template *reply.Template, timed bool) 
 	if timed {
 		content, found.Fresh, err = at.timedGet(ctx)
 	} else {
-		content, err = at.client.Get(ctx, at.name).Result()
+		content, err = at.get(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -155,8 +112,20 @@ func (at *spot) read(ctx context.Context, template *reply.Template, timed bool) 
 	return &found, nil
 }
 
+func (at *spot) get(ctx context.Context) (string, error) {
+	cmd := redis.NewStringCmd(ctx, "get", at.name)
+	if !at.route.Send(ctx, cmd) {
+		return "", errNoAnswer
+	}
+	return cmd.Result()
+}
+
 func (at *spot) timedGet(ctx context.Context) (content string, ttl time.Duration, err error) {
-	both, err := timedGetScript.Run(ctx, at.client, []string{at.name}).Slice()
+	cmd := redis.NewCmd(ctx, "eval", timedGetScript, 1, at.name)
+	if !at.route.Send(ctx, cmd) {
+		return "", 0, errNoAnswer
+	}
+	both, err := cmd.Slice()
 	if err != nil {
 		return "", 0, err
 	}
@@ -193,19 +162,20 @@ func (at *spot) fill(ctx context.Context, r Read, origin Origin) error {
 
 // note rests a copy that its shard refuses, and a whole shard that does not answer.
 func (s *Store) note(at *spot, err error) {
-	if err == nil || errors.Is(err, redis.Nil) {
-		return
-	}
-	s.failures.Add(1)
-	_, refused := errors.AsType[redis.Error](err)
-	_, moved := redis.IsMovedError(err)
-	answered := refused || errors.Is(err, errForeign)
-	if answered {
+	switch {
+	case err == nil || errors.Is(err, redis.Nil) || errors.Is(err, errNoAnswer):
+	case detour.Answered(err) || errors.Is(err, errForeign):
+		s.failures.Add(1)
 		at.pausedUntil.Store(int64(clock.Now() + pause))
-	} else {
-		at.silentUntil.Store(int64(clock.Now() + shardPause))
+		if _, moved := redis.IsMovedError(err); moved {
+			s.site.Topology.Reload(s.site.Context())
+		}
+	default:
+		at.route.Fail(err)
 	}
-	if moved || !answered {
-		s.topology.Reload(s.ctx)
-	}
+}
+
+func (s *Store) shardFailed(error) {
+	s.failures.Add(1)
+	s.site.Topology.Reload(s.site.Context())
 }

@@ -20,24 +20,36 @@ const (
 	NoPrimary
 	ReadRarely
 	FillFailed
+	NotSingle
+	NoOffset
+	NoFollowers
+	FollowersFail
+	FollowersLag
+	FollowersRefuse
 )
 
 // String returns a sentence about the key, for the live page.
 func (o Obstacle) String() string {
 	return [...]string{
-		None:          "It has only just turned hot, or it changes often.",
-		NoRule:        "No rule lets it be answered from memory.",
-		Fresh:         "Its reads are made under Fresh.",
-		NotRepeatable: "It is read by a command whose reply cannot be reused, or with an argument over 1 KiB.",
-		SeveralKeys:   "It is read together with other keys, by a command that memory cannot answer.",
-		Pipelined:     "It is read in pipelines, after a write to it, a script or a blocking command.",
-		DerivedClient: "It is read in a transaction or through Conn, WithTimeout or an autopipeline, which always see the server.",
-		TooManyReads:  "It is read with more different arguments than there is room for: raise CacheBytes.",
-		WrittenOften:  "This process writes it too often for caching to pay.",
-		NoRoom:        "The local cache has no room for it: raise CacheBytes.",
-		TooSlow:       "Its entries die before they arrive: MaxStale or its TTL is shorter than a fetch.",
-		NoPrimary:     "The client reaches only a replica.",
-		ReadRarely:    "Each of its reads comes less often than once in MaxStale.",
-		FillFailed:    "Fetching it with its TTL fails: check the server, and that the ACL allows PTTL.",
+		None:            "It has only just turned hot, or it changes often.",
+		NoRule:          "No rule lets it be answered from memory.",
+		Fresh:           "Its reads are made under Fresh.",
+		NotRepeatable:   "It is read by a command whose reply cannot be reused, or with an argument over 1 KiB.",
+		SeveralKeys:     "It is read together with other keys, by a command that memory cannot answer.",
+		Pipelined:       "It is read in pipelines, after a write to it, a script or a blocking command.",
+		DerivedClient:   "It is read in a transaction or through Conn, WithTimeout or an autopipeline, which always see the server.",
+		TooManyReads:    "It is read with more different arguments than there is room for: raise CacheBytes.",
+		WrittenOften:    "This process writes it too often for caching to pay.",
+		NoRoom:          "The local cache has no room for it: raise CacheBytes.",
+		TooSlow:         "Its entries die before they arrive: MaxStale or its TTL is shorter than a fetch.",
+		NoPrimary:       "The client reaches only a replica.",
+		ReadRarely:      "Each of its reads comes less often than once in MaxStale.",
+		FillFailed:      "Fetching it with its TTL fails: check the server, and that the ACL allows PTTL.",
+		NotSingle:       "It is read in pipelines or by MGET, which under skip_local go to the key itself.",
+		NoOffset:        "Its primary does not tell its replication offset: check that the ACL allows INFO, and that no proxy is in between.",
+		NoFollowers:     "Its primary has no follower online.",
+		FollowersFail:   "Its primary's followers are slow, cannot be reached at the addresses that they announce, or refuse the login or INFO: see the log.",
+		FollowersLag:    "Its primary's followers are too far behind, resyncing, or open to writes.",
+		FollowersRefuse: "Followers refuse its reads: they take SORT, BITFIELD and GEORADIUS only in the _RO forms, and the ACL must allow PTTL, and READONLY in a cluster.",
 	}[o]
 }

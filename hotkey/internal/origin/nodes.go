@@ -3,6 +3,8 @@ package origin
 import (
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,7 +13,9 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/copies"
+	"github.com/heatsink/heatsink/hotkey/internal/followers"
 	"github.com/heatsink/heatsink/hotkey/internal/tracking"
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/outage"
 )
 
@@ -20,9 +24,10 @@ const CheckInterval = 250 * time.Millisecond
 
 // Nodes is what the keys of one client share. It is safe for concurrent use.
 type Nodes struct {
-	site    *attach.Site
-	tracker *tracking.Tracker
-	copies  *copies.Store
+	site      *attach.Site
+	tracker   *tracking.Tracker
+	copies    *copies.Store
+	followers *followers.Set
 
 	onlyReplica atomic.Bool
 	busy        sync.Map // the nodes with a check under way
@@ -30,13 +35,17 @@ type Nodes struct {
 
 // New returns Nodes, which use the network only for keys that are read.
 func New(site *attach.Site) *Nodes {
-	n := &Nodes{site: site, copies: copies.New(site.Context(), site.Topology)}
+	n := &Nodes{site: site, copies: copies.New(site)}
+	n.followers = followers.New(site, n.failed)
 	n.tracker = tracking.New(tracking.Events{StateChanged: n.linkChanged, Moved: n.reload})
 	return n
 }
 
-// Close ends all tracking, and waits for that.
-func (n *Nodes) Close() { n.tracker.Close() }
+// Close ends all tracking and the connections to followers, and waits for that.
+func (n *Nodes) Close() {
+	n.tracker.Close()
+	n.followers.Close()
+}
 
 // Dialed takes the address that a failover client has just connected to.
 func (n *Nodes) Dialed(remote string) { n.tracker.Redial(remote) }
@@ -65,7 +74,7 @@ func (n *Nodes) Check(anyHot bool) {
 			topology.Locate(n.site.Context())
 		})
 	}
-	for node := range n.tracker.States() {
+	for _, node := range slices.AppendSeq(n.followers.Sweep(clock.Now()), maps.Keys(n.tracker.States())) {
 		// Only a command shows that the client has failed over, or been closed.
 		if topology.Failover() || node.PoolStats().TotalConns == 0 {
 			n.inBackground(node, func() { n.failed(node, n.site.Ping(node)) })

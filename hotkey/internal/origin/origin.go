@@ -1,5 +1,5 @@
-// Package origin reads a hot key for the hook itself, from its primary or from a
-// copy, and keeps the key watched for changes on that primary.
+// Package origin reads a hot key for the hook itself, from its primary, a copy or a
+// follower, and keeps the key watched for changes on that primary.
 package origin
 
 import (
@@ -11,6 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/hotkey/internal/copies"
+	"github.com/heatsink/heatsink/hotkey/internal/followers"
+	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/hotkey/internal/tracking"
@@ -23,13 +25,14 @@ var ErrNoPrimary = errors.New("the client reaches no primary")
 
 // Key is one hot key's origin. It is safe for concurrent use.
 type Key struct {
-	nodes *Nodes
-	watch tracking.Watch
+	nodes     *Nodes
+	watch     tracking.Watch
+	followers followers.Key
 }
 
 // Read is one kind of read of a key, such as HGET of a certain field.
 type Read struct {
-	Signature string
+	Signature string // empty for a read that may not come again, which gets no copies
 	Template  reply.Template
 	placement copies.Placement
 }
@@ -76,28 +79,63 @@ func (k *Key) Follow(wanted bool) (changed bool) {
 	return changed
 }
 
+// WantFollowers keeps the key's followers ready for reads. It does not wait.
+func (k *Key) WantFollowers(rule *rules.Rule) {
+	if node, err := k.nodes.site.Topology.Primary(k.nodes.site.Context(), k.watch.Key); err == nil {
+		k.nodes.followers.Want(node, rule.MaxStale)
+	}
+}
+
 // Fetch reads for the cache. changedAt is the key's latest change that this
 // process knows of.
 func (k *Key) Fetch(r *Read, rule *rules.Rule, changedAt time.Duration) (*copies.Copy, error) {
-	if found := k.fromCopy(k.nodes.site.Context(), r, rule, changedAt, true); found != nil && found.Fresh >= rule.MaxStale/4 {
+	ctx, minFresh := k.nodes.site.Context(), rule.MaxStale/4
+	if found := k.fromCopy(ctx, r, rule, changedAt, true); found != nil && found.Fresh >= minFresh {
+		return found, nil
+	}
+	if found, _ := k.fromFollower(ctx, r, rule, changedAt, minFresh); found != nil {
 		return found, nil
 	}
 	value, ttl, err := k.fromPrimary(r)
 	return &copies.Copy{Reply: value, Fresh: rule.MaxStale, TTL: ttl}, err
 }
 
-// Spread reads for a caller from another node than the primary. It returns nil
-// if the caller is to read the primary.
-func (k *Key) Spread(ctx context.Context, r *Read, rule *rules.Rule, changedAt time.Duration) *reply.Reply {
+// Answer is the outcome of Spread.
+type Answer struct {
+	Reply    *reply.Reply      // nil if the caller is to read the primary
+	Follower bool              // it is a follower's, and not a copy's
+	Obstacle obstacle.Obstacle // why no follower has answered
+}
+
+// Spread reads for a caller from another node than the primary. With both copies
+// and followers, the followers take the key's own share.
+func (k *Key) Spread(ctx context.Context, r *Read, rule *rules.Rule, changedAt time.Duration) Answer {
 	if found := k.fromCopy(ctx, r, rule, changedAt, false); found != nil {
-		return &found.Reply
+		return Answer{Reply: &found.Reply}
 	}
-	return nil
+	found, why := k.fromFollower(ctx, r, rule, changedAt, 0)
+	if found == nil {
+		return Answer{Obstacle: why}
+	}
+	return Answer{Reply: &found.Reply, Follower: true}
+}
+
+func (k *Key) fromFollower(ctx context.Context, r *Read, rule *rules.Rule, changedAt, minFresh time.Duration) (*copies.Copy, obstacle.Obstacle) {
+	if !rule.FromFollowers {
+		return nil, obstacle.None
+	}
+	node, err := k.nodes.primary(k.watch.Key)
+	if err != nil {
+		return nil, obstacle.None
+	}
+	return k.nodes.followers.Get(ctx, &k.followers, followers.Read{
+		Primary: node, Key: k.watch.Key, Template: &r.Template, MaxStale: rule.MaxStale, ChangedAt: changedAt, MinFresh: minFresh,
+	})
 }
 
 func (k *Key) fromCopy(ctx context.Context, r *Read, rule *rules.Rule, changedAt time.Duration, timed bool) *copies.Copy {
 	// After MaxStale, no copy is left from before the change.
-	if rule.Replicas == 0 || clock.Now() < changedAt+rule.MaxStale {
+	if rule.Replicas == 0 || r.Signature == "" || clock.Now() < changedAt+rule.MaxStale {
 		return nil
 	}
 	read := copies.Read{Key: k.watch.Key, Signature: r.Signature, Template: &r.Template, MaxStale: rule.MaxStale, Copies: rule.Replicas}

@@ -28,6 +28,7 @@ const (
 	FromFold         // from another caller's command
 	FromMemory
 	FromCopy
+	FromFollower
 	FromStale
 	Refused
 )

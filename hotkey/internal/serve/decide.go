@@ -2,6 +2,7 @@ package serve
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
@@ -9,6 +10,7 @@ import (
 	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/fresh"
 	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
+	"github.com/heatsink/heatsink/hotkey/internal/origin"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
 )
@@ -106,7 +108,11 @@ func (c *call) decide(k *Key, r *request, why obstacle.Obstacle) *reply.Reply {
 	case c.written.has(k):
 		why = obstacle.Pipelined
 	case rule.Local() || c.single(r):
-		read, why = c.readOf(k, r)
+		if read, why = c.readOf(k, r); read == nil && why != obstacle.NotRepeatable && rule.FromFollowers {
+			return c.passing(k, r, why)
+		}
+	default:
+		why = obstacle.NotSingle
 	}
 	switch {
 	case read == nil:
@@ -131,8 +137,7 @@ func (c *call) single(r *request) bool { return !c.piped && r.spec != command.MG
 
 // afterMiss is decide's turn to a fill, a stale entry or another node.
 func (c *call) afterMiss(k *Key, r *request, read *cache.Read) *reply.Reply {
-	// A hook on the node could rewrite the key, which only a command that is sent shows.
-	if c.sharded && k.State.passedNodes.Load() != c.site.HookOrder()+1 {
+	if !c.passedNodes(k) {
 		return nil
 	}
 	var found cache.Result
@@ -140,20 +145,50 @@ func (c *call) afterMiss(k *Key, r *request, read *cache.Read) *reply.Reply {
 	if rule.Local() {
 		found = read.Lookup(c.ctx, c.now.Get(), c.single(r))
 	}
+	if found.Reply == nil {
+		r.filling = r.filling || rule.Local() && found.Obstacle == obstacle.None
+	}
 	switch {
 	case found.Stale:
 		from = FromStale
 	case found.Fetched:
 		from = FromRedis
 	case found.Reply == nil && c.single(r):
-		r.missed, from = read, FromCopy
-		found.Reply = k.State.origin.Spread(c.ctx, &read.Read, rule, k.State.cache.ChangedAt())
-	}
-	if found.Reply == nil {
+		r.missed = read
+		return c.spread(k, &read.Read, found.Obstacle)
+	case found.Reply == nil:
 		k.State.setObstacle(found.Obstacle)
-		r.filling = r.filling || rule.Local() && found.Obstacle == obstacle.None
-	} else {
-		c.countAnswer(k, found.Reply, from, &c.now)
+		return nil
+	}
+	c.countAnswer(k, found.Reply, from, &c.now)
+	return found.Reply
+}
+
+// passedNodes reports whether the hook may read k itself. A hook on the node could
+// rewrite the key, which only a command that is sent shows.
+func (c *call) passedNodes(k *Key) bool {
+	return !c.sharded || k.State.passedNodes.Load() == c.site.HookOrder()+1
+}
+
+// passing is afterMiss for a read that memory keeps no place for.
+func (c *call) passing(k *Key, r *request, why obstacle.Obstacle) *reply.Reply {
+	if c.mode != attach.Serving || !c.single(r) || !c.passedNodes(k) {
+		k.State.setObstacle(why)
+		return nil
+	}
+	return c.spread(k, &origin.Read{Template: r.template()}, why)
+}
+
+// spread returns another node's answer, and counts it. why is memory's obstacle.
+func (c *call) spread(k *Key, read *origin.Read, why obstacle.Obstacle) *reply.Reply {
+	found := k.State.origin.Spread(c.ctx, read, k.Rule(), k.State.cache.ChangedAt())
+	switch {
+	case found.Reply == nil:
+		k.State.setObstacle(cmp.Or(found.Obstacle, why))
+	case found.Follower:
+		c.countAnswer(k, found.Reply, FromFollower, &c.now)
+	default:
+		c.countAnswer(k, found.Reply, FromCopy, &c.now)
 	}
 	return found.Reply
 }

@@ -107,6 +107,9 @@ func (ks *keys) Tick(now time.Duration) {
 		if cached.SetRates(reads, writes); sweep {
 			cached.Sweep(now, reads)
 		}
+		if rule.FromFollowers && reads > 0 && ks.site.Mode() == attach.Serving {
+			k.State.origin.WantFollowers(rule)
+		}
 		if follow && k.State.origin.Follow(ks.site.Mode() == attach.Serving && rule.Local()) {
 			cached.Expire(cache.Topology)
 		}

@@ -39,7 +39,7 @@ func (s *snapshot) advice(halted *attach.Reason, observeOnly bool) (why string, 
 	case better.MaxStale == 0 && (s.obstacle == obstacle.NoRule || s.obstacle == obstacle.None):
 		better.MaxStale = time.Second
 		return obstacle.NoRule.String(), &better
-	case better.SkipLocal && s.obstacle == obstacle.None:
+	case better.SkipLocal && !better.FromFollowers && s.obstacle == obstacle.None:
 		return "Under skip_local, its node keeps an equal share of the reads.", nil
 	}
 	return s.obstacle.String(), nil

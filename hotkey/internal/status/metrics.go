@@ -20,7 +20,7 @@ func (st *Status) Collector() prometheus.Collector {
 
 var sourceLabels = map[serve.Source]string{
 	serve.FromRedis: "redis", serve.FromBatch: "batched", serve.FromFold: "shared",
-	serve.FromMemory: "local", serve.FromCopy: "replica", serve.FromStale: "stale",
+	serve.FromMemory: "local", serve.FromCopy: "replica", serve.FromFollower: "follower", serve.FromStale: "stale",
 }
 
 var causeLabels = map[cache.Cause]string{
