@@ -100,9 +100,9 @@ func logged(cfg hotkey.Config) (hotkey.Config, *syncBuffer) {
 	return cfg, log
 }
 
-func callsOn(t *testing.T, node *redis.Client, command string) int {
+func getsOn(t *testing.T, node *redis.Client) int {
 	t.Helper()
-	n, err := redistest.Calls(bg, node, command)
+	n, err := redistest.Calls(bg, node, "get")
 	require.NoError(t, err)
 	return n
 }
@@ -151,8 +151,8 @@ func TestFollowersAnswerOnEveryTopology(t *testing.T) {
 			r.awaitWithin(followerLag, r.always("outside"))
 			primary := r.server.Client(t)
 			r.await("the primary gets no read", func() bool {
-				before := callsOn(t, primary, "get")
-				return r.always("outside")() && callsOn(t, primary, "get") == before
+				before := getsOn(t, primary)
+				return r.always("outside")() && getsOn(t, primary) == before
 			})
 		})
 	}
@@ -193,7 +193,7 @@ func TestFollowersTakeFillsAndReadsThatMemoryDoesNotHold(t *testing.T) {
 	r.cached("k")
 	r.await("both followers have given fills", func() bool {
 		_, hit := r.lookUp("k")
-		return hit && callsOn(t, followers[0].admin, "get") > 1 && callsOn(t, followers[1].admin, "get") > 1
+		return hit && getsOn(t, followers[0].admin) > 1 && getsOn(t, followers[1].admin) > 1
 	})
 	member := 0
 	r.heat("likes")
@@ -535,7 +535,7 @@ func TestAFailoverClientsOwnDialerIsNotBypassed(t *testing.T) {
 	r.heat("k")
 	r.awaitReason("v", "cannot be reached")
 	log.await(t, "NewFailoverClusterClient")
-	assert.Zero(t, callsOn(t, s.Replica.Client(t), "get"))
+	assert.Zero(t, getsOn(t, s.Replica.Client(t)))
 }
 
 func TestConcurrentReadsOfAnotherNodeBecomeOne(t *testing.T) {
@@ -550,7 +550,7 @@ func TestConcurrentReadsOfAnotherNodeBecomeOne(t *testing.T) {
 	}
 	t.Run("follower", func(t *testing.T) {
 		r, f := followerRig(t, followersOnly(time.Second))
-		requireFolded(r, "follower", func() int { return callsOn(t, f.admin, "get") })
+		requireFolded(r, "follower", func() int { return getsOn(t, f.admin) })
 	})
 	t.Run("copy", func(t *testing.T) {
 		r, c := clusterRig(t, 2, copiesOnly())
@@ -560,6 +560,6 @@ func TestConcurrentReadsOfAnotherNodeBecomeOne(t *testing.T) {
 		}
 		admin := other.Client(t)
 		r.heat("k")
-		requireFolded(r, "replica", func() int { return callsOn(t, admin, "get") })
+		requireFolded(r, "replica", func() int { return getsOn(t, admin) })
 	})
 }
