@@ -53,7 +53,13 @@ func (s *Site) postOf(node *redis.Client) *post {
 	}}
 	p.serveNode(node)
 	p.addSeat(node, nil)
-	maps.DeleteFunc(s.nodes, func(id weak.Pointer[redis.Client], _ *post) bool { return id.Value() == nil })
+	maps.DeleteFunc(s.nodes, func(id weak.Pointer[redis.Client], old *post) bool {
+		gone := id.Value() == nil
+		if gone {
+			s.goneBatches += old.queue.Batches()
+		}
+		return gone
+	})
 	s.nodes[id] = p
 	return p
 }
@@ -100,8 +106,14 @@ func (s *Site) serverPosts() []*post {
 }
 
 // Batches counts the batches of the application's commands.
-func (s *Site) Batches() (n int64) {
-	for _, p := range s.serverPosts() {
+func (s *Site) Batches() int64 {
+	if s.root.queue != nil {
+		return s.root.queue.Batches()
+	}
+	s.nodesMu.RLock()
+	defer s.nodesMu.RUnlock()
+	n := s.goneBatches
+	for _, p := range s.nodes {
 		n += p.queue.Batches()
 	}
 	return n

@@ -81,8 +81,9 @@ type Site struct {
 	root      *post
 	madeAt    time.Duration
 
-	nodesMu sync.RWMutex
-	nodes   map[weak.Pointer[redis.Client]]*post
+	nodesMu     sync.RWMutex
+	nodes       map[weak.Pointer[redis.Client]]*post
+	goneBatches int64 // of nodes that are no more
 
 	mu          sync.Mutex // orders changes of mode; nothing is locked under it
 	observeOnly bool

@@ -19,7 +19,8 @@ type batch struct {
 	cmds    []redis.Cmder // of all members, in order
 	bytes   int
 	lane    lane
-	held    bool
+	held    bool // for MaxDelay, right now
+	wasHeld bool
 	timer   *time.Timer
 	closed  bool
 
@@ -56,6 +57,9 @@ type member struct {
 	next     int32 // the next member folded into the same command, or 0
 	fate     fate
 	summed   bool // its increment has gone out in a sum
+	// leaves is whether the caller may return before the batch does. The batch then
+	// has private copies of its commands.
+	leaves bool
 }
 
 func newBatch(ctx context.Context, l lane, callers int) *batch {
@@ -101,15 +105,34 @@ func (m *member) hasLeft() bool {
 	return false
 }
 
-// fold returns the commands to send. Identical reads become one, and so do the
-// increments of a counter. Any order is right, since all callers are waiting.
-func (b *batch) fold() []redis.Cmder {
-	wire := make([]redis.Cmder, 0, len(b.cmds))
+// fold returns the commands to send, and how many of them are of calls that write.
+// Identical reads become one, and so do the increments of a counter.
+//
+// Any order is right, since all callers are waiting. Writes go first: they cannot
+// be sent again if another's reply ends the batch, and go-redis drops a connection
+// to a demoted primary only for a READONLY to the first command.
+func (b *batch) fold() (wire []redis.Cmder, writes int) {
 	var groups foldTable
+	wire = b.board(make([]redis.Cmder, 0, len(b.cmds)), &groups, true)
+	writes = len(wire)
+	wire = b.board(wire, &groups, false)
+	for _, g := range groups {
+		if g.head == 0 {
+			continue
+		}
+		if head := &b.members[g.head-1]; head.folds == asSum && head.next != 0 {
+			head.summed, wire[head.wire] = true, incrementBy(b.ctx, b.cmds[head.first].Args(), g.sum)
+		}
+	}
+	return wire, writes
+}
+
+// board adds to wire the members that write, or the others.
+func (b *batch) board(wire []redis.Cmder, groups *foldTable, writes bool) []redis.Cmder {
 	for i := range b.members {
 		m := &b.members[i]
-		if m.hasLeft() {
-			continue // and its commands are no longer ours
+		if m.writes != writes || m.hasLeft() { // then its commands are no longer ours
+			continue
 		}
 		var g *group
 		if m.folds != never {
@@ -130,14 +153,6 @@ func (b *batch) fold() []redis.Cmder {
 			}
 		}
 		b.present++
-	}
-	for _, g := range groups {
-		if g.head == 0 {
-			continue
-		}
-		if head := &b.members[g.head-1]; head.folds == asSum && head.next != 0 {
-			head.summed, wire[head.wire] = true, incrementBy(b.ctx, b.cmds[head.first].Args(), g.sum)
-		}
 	}
 	return wire
 }

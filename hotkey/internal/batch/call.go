@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/bulk"
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/limit"
 )
 
@@ -47,7 +48,7 @@ func (q *Queue) Do(ctx context.Context, cmd redis.Cmder, t Terms) (Result, error
 	if !batched {
 		return Result{}, q.alone(&c, func() error { return q.Process(ctx, cmd) })
 	}
-	return c.Result, q.retry(&c, err, func() error { return q.Process(ctx, unretried{cmd}) })
+	return c.Result, q.retry(&c, err, func(cmd redis.Cmder) error { return q.Process(ctx, cmd) })
 }
 
 // DoAll is the Node's Pipeline for commands that all join. They stay in order.
@@ -57,10 +58,8 @@ func (q *Queue) DoAll(ctx context.Context, cmds []redis.Cmder, t Terms) (Result,
 	if !batched {
 		return Result{}, q.alone(&c, func() error { return q.Pipeline(ctx, cmds) })
 	}
-	if err = q.retry(&c, err, func() error {
-		clearErrors(cmds)
-		_ = q.Pipeline(ctx, append([]redis.Cmder{unretried{cmds[0]}}, cmds[1:]...))
-		return pipelineError(cmds)
+	if err = q.retry(&c, err, func(first redis.Cmder) error {
+		return q.Pipeline(ctx, append([]redis.Cmder{first}, cmds[1:]...))
 	}); err != nil && !isReply(err) {
 		bulk.SpreadError(cmds, err)
 		return c.Result, err
@@ -86,6 +85,7 @@ func (q *Queue) DoForCluster(ctx context.Context, cmds []redis.Cmder, t Terms, n
 		}
 		_ = next(ended, cmds)
 	} else if moved := slices.DeleteFunc(slices.Clone(cmds), func(cmd redis.Cmder) bool { return !redirected(cmd.Err()) }); len(moved) > 0 {
+		setErrors(moved, nil)
 		_ = next(ctx, moved)
 	} else if !isReply(err) {
 		bulk.SpreadError(cmds, err)
@@ -119,7 +119,14 @@ func (q *Queue) alone(c *call, send func() error) error {
 	}
 	q.outstanding.Add(1)
 	defer q.returned(1)
+	var start time.Duration
+	if c.MaxDelay > 0 {
+		start = clock.Now()
+	}
 	err := send()
+	if c.MaxDelay > 0 && (err == nil || isReply(err)) {
+		q.noteLatency(clock.Now() - start)
+	}
 	q.proven.learn(c.cmds, err)
 	return err
 }
@@ -133,22 +140,29 @@ func (q *Queue) try(c *call) (batched bool, err error) {
 		return false, nil
 	}
 	s, private, proven := describe(c.cmds, &c.Terms, &q.proven)
-	if !proven || s.bytes >= largeBytes && s.folds != asRead {
+	if !proven {
 		return false, nil
-	}
-	if s.bytes >= largeBytes {
-		l.large = s.hash | 1
 	}
 	m, cmds := member{shape: s, left: ctx.Done(), limiter: c.Limiter}, c.cmds
 	if q.Options.ContextTimeoutEnabled {
 		_, m.leaves = ctx.Deadline()
 	}
-	if private = private || m.leaves; private {
+	if private || m.leaves {
 		if cmds = privateCopies(ctx, cmds); cmds == nil {
 			return false, nil
 		}
+		if private { // only now is the size of a marshaler's argument known
+			m.shape, _, _ = describe(cmds, &c.Terms, nil)
+		}
+		private = true
 	}
-	clearErrors(cmds)
+	if m.bytes >= largeBytes {
+		if m.folds != asRead {
+			return false, nil
+		}
+		l.large = m.hash | 1
+	}
+	setErrors(c.cmds, nil) // those of an earlier attempt
 
 	visit := c.Pace.arrive(l.delay)
 	b, place, held := q.join(ctx, &m, cmds, l)
@@ -168,7 +182,7 @@ func (q *Queue) try(c *call) (batched bool, err error) {
 	// A read can also make good for a reply of another's that ended the batch.
 	case neverSent(err) || !m.writes && !retryable(err):
 		c.Limiter = nil
-		clearErrors(c.cmds)
+		setErrors(c.cmds, nil)
 		return false, nil
 	case m.summed:
 		err = final{err}
@@ -212,18 +226,4 @@ func (q *Queue) await(ctx context.Context, b *batch, leaves bool) error {
 	case <-expired:
 		return context.DeadlineExceeded
 	}
-}
-
-func clearErrors(cmds []redis.Cmder) {
-	for _, cmd := range cmds {
-		cmd.SetErr(nil)
-	}
-}
-
-// pipelineError returns a failure of the connection, or else the first command's error.
-func pipelineError(cmds []redis.Cmder) error {
-	if last := cmds[len(cmds)-1].Err(); last != nil && !isReply(last) {
-		return last
-	}
-	return cmds[0].Err()
 }

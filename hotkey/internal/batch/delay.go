@@ -37,6 +37,14 @@ func (q *Queue) delayFor(c *call) time.Duration {
 	return c.MaxDelay
 }
 
+// noteLatency takes the time of a call that has gone alone, so that delayFor is
+// right also while no batches leave. It writes only for a marked change.
+func (q *Queue) noteLatency(took time.Duration) {
+	if known := time.Duration(q.latency.Load()); took > known+known/2 || took < known/2 {
+		q.latency.Store(int64(took))
+	}
+}
+
 // visit is one call's wait.
 type visit struct {
 	pace    *Pace

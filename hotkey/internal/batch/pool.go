@@ -3,13 +3,10 @@ package batch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/heatsink/heatsink/internal/bulk"
 )
 
 const (
@@ -18,8 +15,6 @@ const (
 	warmTimeout    = 5 * time.Second
 	warmPause      = time.Second // after a failure
 )
-
-var errPanicked = errors.New("hotkey: another hook panicked")
 
 // pool is the connections that go-redis keeps for pipelines. When they are all in
 // use, it takes others from the application's single commands.
@@ -48,6 +43,14 @@ func (p *pool) ready(flights int) bool {
 	return idle > 0 && flights < min(total, size)
 }
 
+// idleForSingles returns how many calls could go alone without a new connection.
+func (p *pool) idleForSingles() int {
+	if stats := p.Stats(); stats != nil {
+		return int(stats.IdleConns)
+	}
+	return 0
+}
+
 func (p *pool) mayDial(flights int) bool {
 	total, _, size := p.state()
 	return flights == 0 || max(total, flights) < min(size, ownConnections)
@@ -63,7 +66,7 @@ func (p *pool) warm(ctx context.Context, done func()) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), warmTimeout)
 		defer cancel()
 		hello := redis.NewCmd(ctx, "hello") // which no ACL denies
-		if p.pipeline(ctx, []redis.Cmder{hello}); hello.Err() != nil && !isReply(hello.Err()) {
+		if !p.pipeline(ctx, []redis.Cmder{hello}, 0) {
 			time.AfterFunc(warmPause, func() { p.warming.Store(false) })
 			return
 		}
@@ -71,22 +74,3 @@ func (p *pool) warm(ctx context.Context, done func()) {
 		done()
 	}()
 }
-
-// pipeline makes one attempt, and leaves the outcomes in the commands. go-redis
-// would repeat all of them for an error of the first.
-func (p *pool) pipeline(ctx context.Context, cmds []redis.Cmder) {
-	first, err := cmds[0], errPanicked
-	defer func() {
-		if recover() != nil {
-			p.Panicked()
-		}
-		cmds[0] = first
-		bulk.SpreadError(cmds, err)
-	}()
-	cmds[0] = unretried{first}
-	err = p.Pipeline(ctx, cmds)
-}
-
-type unretried struct{ redis.Cmder }
-
-func (unretried) NoRetry() bool { return true }

@@ -60,7 +60,7 @@ type Queue struct {
 	outstanding atomic.Int64 // the calls that have left and not returned
 	crowd       atomic.Bool  // the latest batch had several callers
 	anyWaiting  atomic.Bool
-	latency     atomic.Int64 // of the latest batch
+	latency     atomic.Int64 // of the latest batch, or call under MaxDelay
 	_           [64]byte     // callers read the above, and write what follows
 
 	mu        sync.Mutex
@@ -128,8 +128,8 @@ func (q *Queue) join(ctx context.Context, m *member, cmds []redis.Cmder, l lane)
 	b = newBatch(ctx, l, min(q.returning+4, q.limit))
 	b.add(ctx, m, cmds)
 	q.setOpen(l, b)
-	if wait := q.untilDeparture(l.delay); wait > 0 {
-		b.held, b.timer = true, time.AfterFunc(wait, func() { q.depart(b) })
+	if wait := q.untilDeparture(l.delay); wait > 0 && q.connected(ctx) {
+		b.held, b.wasHeld, b.timer = true, true, time.AfterFunc(wait, func() { q.depart(b) })
 		q.mu.Unlock()
 		return b, 0, true
 	}
@@ -176,6 +176,16 @@ func (q *Queue) untilDeparture(delay time.Duration) time.Duration {
 		q.departure[delay] = at
 	}
 	return at - now
+}
+
+// connected reports whether there is a connection for batches, and otherwise
+// opens one. Until then waiting gains nothing.
+func (q *Queue) connected(ctx context.Context) bool {
+	total, _, _ := q.state()
+	if total == 0 {
+		q.warm(ctx, func() { q.wake(nil) })
+	}
+	return total > 0
 }
 
 // gather lets the goroutines that are ready to run join. In a busy process a yield
@@ -233,6 +243,9 @@ func (q *Queue) tryRoute(b *batch, overdue bool) (send, decided bool) {
 		return false, false
 	case q.ready(q.flights):
 		send = true
+	case b.wasHeld && len(b.members) > max(q.idleForSingles(), 1):
+		// Set free at once, they would need connections that they did not need one by one.
+		send = true
 	default:
 		if q.warm(b.ctx, func() { q.wake(nil) }); crowded && !overdue {
 			return false, false
@@ -288,10 +301,11 @@ func (q *Queue) sendInline(ctx context.Context, b *batch) {
 
 func (q *Queue) send(b *batch) {
 	defer b.cancel()
-	start, wire := clock.Now(), b.fold()
+	start := clock.Now()
+	wire, writes := b.fold()
 	if len(wire) > 0 {
 		q.batches.Add(1)
-		q.pipeline(b.ctx, wire)
+		q.pipeline(b.ctx, wire, writes)
 		q.proven.forgetFailed(wire)
 		b.handOut(wire)
 	}

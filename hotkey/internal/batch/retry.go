@@ -16,24 +16,37 @@ import (
 )
 
 // retry gives a call the attempts that go-redis would have had left after its
-// first. again makes one.
-func (q *Queue) retry(c *call, err error, again func() error) error {
-	for attempt := 1; err != nil && attempt <= q.Options.MaxRetries && retryable(err) && !c.noRetry(); attempt++ {
-		if err := clock.Sleep(c.ctx, backoff(q.Options, attempt)); err != nil {
-			return err
-		}
-		c.Result, err = Result{}, again()
+// first. again sends the call, with first in place of its first command.
+func (q *Queue) retry(c *call, err error, again func(first redis.Cmder) error) error {
+	if err == nil || q.Options.MaxRetries <= 0 || !retryable(err) || c.noRetry() {
+		return err
 	}
-	return err
+	setErrors(c.cmds, nil) // a JSONCmd with an error does not read its reply
+	c.Result = Result{}
+	if err := clock.Sleep(c.ctx, firstBackoff(q.Options)); err != nil {
+		return err
+	}
+	return again(&rationed{c.cmds[0], q.Options.MaxRetries - 1})
+}
+
+// rationed is a command with fewer retries than the client's. go-redis asks before each.
+type rationed struct {
+	redis.Cmder
+	retries int
+}
+
+func (r *rationed) NoRetry() bool {
+	r.retries--
+	return r.retries < 0
 }
 
 func (c *call) noRetry() bool { return slices.ContainsFunc(c.cmds, redis.Cmder.NoRetry) }
 
-func backoff(o *redis.Options, attempt int) time.Duration {
+func firstBackoff(o *redis.Options) time.Duration {
 	if o.MinRetryBackoff <= 0 {
 		return 0
 	}
-	return min(o.MinRetryBackoff+rand.N(o.MinRetryBackoff<<min(attempt, 16)), o.MaxRetryBackoff)
+	return min(o.MinRetryBackoff+rand.N(2*o.MinRetryBackoff), o.MaxRetryBackoff)
 }
 
 // retryable is go-redis's own policy, which it does not export.

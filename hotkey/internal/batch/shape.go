@@ -30,13 +30,13 @@ type shape struct {
 	bytes  int
 	folds  folding
 	writes bool
-	// leaves is whether the caller may return before the batch does. The batch then
-	// has private copies of its commands.
-	leaves bool
 }
 
-// Joins reports whether a command may travel in a batch at all.
-func Joins(spec *command.Spec) bool { return !spec.Is(command.Fence) || spec.Is(command.Script) }
+// Joins reports whether a command may travel in a batch at all. MIGRATE has a
+// timeout of its own, which a pipeline would not heed.
+func Joins(spec *command.Spec) bool {
+	return spec.Is(command.Script) || !spec.Is(command.Fence) && spec.Name != "migrate"
+}
 
 // MayFold reports whether a command could become one with others.
 func MayFold(spec *command.Spec, t Terms) bool {
@@ -140,18 +140,29 @@ func (p *provenShapes) bit(spec *command.Spec, cmd redis.Cmder) (*atomic.Uint64,
 }
 
 func (p *provenShapes) has(spec *command.Spec, cmd redis.Cmder) bool {
+	// The writer of this one could stall or fail.
+	if _, streams := cmd.(*redis.RawWriteToCmd); streams {
+		return false
+	}
+	// That a type suits one script's reply says nothing of the next.
+	if spec.Is(command.Script) && cmd.GetCmdType() != redis.CmdTypeGeneric {
+		return false
+	}
 	word, bit := p.bit(spec, cmd)
 	return word.Load()&bit != 0
 }
 
-// learn takes the commands of a call that has gone alone.
+// learn takes the commands of a call that has gone alone, and the call's error.
 func (p *provenShapes) learn(cmds []redis.Cmder, err error) {
-	if err != nil && (!isReply(err) || redis.IsPermissionError(err)) {
+	if err != nil && !isReply(err) {
 		return
 	}
 	for _, cmd := range cmds {
-		// The writer of this one could stall or fail.
-		if _, streams := cmd.(*redis.RawWriteToCmd); !streams {
+		if len(cmds) > 1 {
+			err = cmd.Err()
+		}
+		// An error says nothing of the type, but a Cmd takes any reply.
+		if _, generic := cmd.(*redis.Cmd); err == nil || errors.Is(err, redis.Nil) || generic && !redis.IsPermissionError(err) {
 			if word, bit := p.bit(command.Lookup(cmd.Args()), cmd); word.Load()&bit == 0 {
 				word.Or(bit)
 			}
@@ -159,16 +170,16 @@ func (p *provenShapes) learn(cmds []redis.Cmder, err error) {
 	}
 }
 
-// forgetFailed takes a batch's commands, and forgets one that has ended it.
+// forgetFailed takes a batch's commands, and forgets those that may have ended it.
+// go-redis does not say which one did.
 func (p *provenShapes) forgetFailed(wire []redis.Cmder) {
-	if last := wire[len(wire)-1].Err(); last == nil || isReply(last) || retryable(last) || errors.Is(last, context.Canceled) {
+	if err := pipelineError(wire); err == nil || isReply(err) || retryable(err) || neverSent(err) {
 		return
 	}
 	for _, cmd := range wire {
-		if err := cmd.Err(); err != nil && !isReply(err) {
+		if failed(cmd) || brokeOff(cmd) {
 			word, bit := p.bit(command.Lookup(cmd.Args()), cmd)
 			word.And(^bit)
-			return
 		}
 	}
 }
