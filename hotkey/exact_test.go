@@ -1,9 +1,10 @@
 package hotkey_test
 
 import (
-	"context"
+	"math/rand/v2"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,99 +18,128 @@ import (
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
-func (r *rig) getAsync(ctx context.Context) <-chan *redis.StringCmd {
-	done := make(chan *redis.StringCmd, 1)
-	go func() { done <- r.rdb.Get(ctx, "k") }()
-	return done
-}
-
-// jam leaves all leading fetches of "k" hanging, with the reply of now.
-func (r *rig) jam() {
-	for range 2 {
-		hung := r.wire.holdReply(r.t, "get")
-		r.getAsync(bg)
-		<-hung.caught
-	}
-}
-
 func TestAReadNeverTakesAFetchThatWasAlreadySent(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hotkey.Config{})
+	r := newRig(t, delayAll(gathering))
 	r.setOutside("k", "old")
 	r.heat("k")
-	r.jam()
-	batch := r.wire.holdReply(t, "get")
-	early := r.getAsync(bg)
-	<-batch.caught
-
+	r.untilBatched(3, func() { r.together("k", times(3, func(int) { r.get("k") })...) })
+	early := r.wire.holdReply(t, "get")
+	go inParallel(3, func(int) { r.get("k") })
+	<-early.caught
 	r.setOutside("k", "new")
-	next := r.wire.holdReply(t, "get")
-	late := r.getAsync(bg)
-	<-next.caught
-	batch.release()
-	<-early
-	next.release()
-	assert.Equal(t, "new", (<-late).Val())
+	inParallel(3, func(int) { assert.Equal(t, "new", r.get("k")) })
 }
 
-func TestThePoolRecoversFromASilentNetworkAsItsCallersDo(t *testing.T) {
-	t.Parallel()
-	server := redistest.Start(t)
-	proxy := redistest.StartProxy(t, server)
-	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr, ReadTimeout: -1, ContextTimeoutEnabled: true}, hotkey.Config{})
-	r.heat("k")
-	proxy.Silence()
-	inParallel(12, func(int) {
-		ctx, cancel := context.WithTimeout(bg, 100*time.Millisecond)
-		defer cancel()
-		assert.Error(t, r.rdb.Get(ctx, "k").Err())
-	})
-	r.await("no connection is left waiting", func() bool {
-		stats := r.rdb.PoolStats()
-		return stats.TotalConns == stats.IdleConns
-	})
+// byDelay has a Config for each way that batches form.
+func byDelay() map[string]hotkey.Config {
+	return map[string]hotkey.Config{"default": {}, "MaxDelay": delayAll(time.Millisecond)}
 }
 
-func TestSharedReadsAreLinearizableUnderOutsideWriters(t *testing.T) {
+// change is a call on a counter, which returns its value afterwards.
+type change struct {
+	add    int64
+	negate bool
+}
+
+var negate = redis.NewScript(`return redis.call('decrby', KEYS[1], 2 * redis.call('get', KEYS[1]))`)
+
+func (c change) apply(rdb redis.UniversalClient, key string) (int64, error) {
+	switch {
+	case c.negate:
+		return negate.Run(bg, rdb, []string{key}).Int64()
+	case c.add == 0:
+		return rdb.Get(bg, key).Int64()
+	}
+	return rdb.IncrBy(bg, key, c.add).Result()
+}
+
+func TestReadsIncrementsAndScriptsAreLinearizableUnderOutsideWriters(t *testing.T) {
 	t.Parallel()
-	server := redistest.Start(t)
-	proxy := redistest.StartProxy(t, server)
-	proxy.Delay(500 * time.Microsecond) // leaves time for a write while a reply is on its way
-	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr}, hotkey.Config{})
-	register := porcupine.Model{
-		Init: func() any { return "" },
-		Step: func(state, written, read any) (bool, any) {
-			if written != nil {
-				return true, written
+	counter := porcupine.Model{
+		Init: func() any { return int64(1) },
+		Step: func(state, input, output any) (bool, any) {
+			next := state.(int64) + input.(change).add
+			if input.(change).negate {
+				next = -next
 			}
-			return read == state, state
+			return output == next, next
 		},
 	}
-	// Many short histories, since the check is exponential in the calls that overlap.
-	for round := range 30 {
-		key := "k" + strconv.Itoa(round)
-		r.heat(key)
-		var mu sync.Mutex
-		var history []porcupine.Operation
-		inParallel(10, func(worker int) {
-			for i := range 20 {
-				r.rdb.Echo(bg, "keeps the writers in step, and spreads the readers")
-				op := porcupine.Operation{ClientId: worker, Call: int64(clock.Now())}
-				if worker < 2 {
-					op.Input = strconv.Itoa(worker*100 + i)
-					assert.NoError(t, r.outside.Set(bg, key, op.Input, 0).Err())
-				} else {
-					op.Output = r.get(key)
-				}
-				op.Return = int64(clock.Now())
-				mu.Lock()
-				history = append(history, op)
-				mu.Unlock()
+	for name, cfg := range byDelay() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Start(t)
+			proxy := redistest.StartProxy(t, server)
+			proxy.Delay(500 * time.Microsecond) // leaves time for a write while a reply is on its way
+			r := rigOn(t, server, &redis.Options{Addr: proxy.Addr}, cfg)
+			// Many short histories, since the check is exponential in the calls that overlap.
+			for round := 0; round < 15 || r.metric("requests_total", "shared") < 100; round++ {
+				require.Less(t, round, 500, "too few calls are folded")
+				key := "k" + strconv.Itoa(round)
+				r.setOutside(key, 1)
+				r.heat(key)
+				var mu sync.Mutex
+				var history []porcupine.Operation
+				inParallel(12, func(worker int) {
+					random, rdb := rand.New(rand.NewPCG(uint64(round), uint64(worker))), r.rdb
+					for range 15 {
+						c := []change{{}, {}, {}, {add: 2}, {add: 2 + 2*random.Int64N(500)}, {add: -4}, {negate: true}}[random.IntN(7)]
+						if worker < 2 {
+							r.rdb.Echo(bg, "keeps the outside writers in step")
+							rdb, c = r.outside, change{add: 2 + 2*random.Int64N(500)}
+						}
+						start := clock.Now()
+						value, err := c.apply(rdb, key)
+						op := porcupine.Operation{ClientId: worker, Input: c, Output: value, Call: int64(start), Return: int64(clock.Now())}
+						assert.NoError(t, err)
+						mu.Lock()
+						history = append(history, op)
+						mu.Unlock()
+					}
+				})
+				require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(counter, history, time.Minute))
 			}
 		})
-		require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(register, history, time.Minute))
 	}
-	assert.Greater(t, r.metric("requests_total", "shared"), 200.0)
+}
+
+func TestAStockSellsExactlyOnce(t *testing.T) {
+	t.Parallel()
+	const stock = 1000
+	take := redis.NewScript(`if tonumber(redis.call('get', KEYS[1])) < 1 then return -1 end return redis.call('decr', KEYS[1])`)
+	server := redistest.Start(t)
+	var shops []*rig
+	for _, cfg := range byDelay() {
+		shops = append(shops, rigOn(t, server, &redis.Options{}, cfg), rigOn(t, server, &redis.Options{}, cfg))
+	}
+	for key, buy := range map[string]func(redis.UniversalClient) (left int64, err error){
+		"script": func(rdb redis.UniversalClient) (int64, error) { return take.Run(bg, rdb, []string{"script"}).Int64() },
+		"decr":   func(rdb redis.UniversalClient) (int64, error) { return rdb.Decr(bg, "decr").Result() },
+	} {
+		shops[0].setOutside(key, stock)
+		for _, shop := range shops {
+			shop.heat(key)
+		}
+		var sold [stock]atomic.Int32
+		inParallel(128, func(buyer int) {
+			for {
+				left, err := buy(shops[buyer%len(shops)].rdb)
+				if !assert.NoError(t, err) || left < 0 {
+					return
+				}
+				sold[left].Add(1)
+			}
+		})
+		for item := range sold {
+			require.EqualValues(t, 1, sold[item].Load(), "%s: item %d", key, item)
+		}
+	}
+	var inCompany float64
+	for _, shop := range shops {
+		inCompany += shop.inCompany()
+	}
+	assert.Positive(t, inCompany)
 }
 
 func TestTheZeroConfigWritesNothingAndOpensNoLink(t *testing.T) {

@@ -22,6 +22,7 @@ type deployment struct {
 	t       *testing.T
 	admins  map[*redistest.Server]*redis.Client
 	proxies map[string]*redistest.Proxy
+	cutter  redistest.Cutter
 
 	client    redis.UniversalClient
 	outside   func() redis.Cmdable
@@ -44,7 +45,7 @@ func (d *deployment) dial(ctx context.Context, network, addr string) (net.Conn, 
 	if proxy := d.proxies[addr]; proxy != nil {
 		addr = proxy.Addr
 	}
-	return new(net.Dialer).DialContext(ctx, network, addr)
+	return d.cutter.Dial(ctx, network, addr)
 }
 
 func (d *deployment) do(s *redistest.Server, args ...any) {
@@ -73,6 +74,8 @@ func sentinelDeployment(t *testing.T) *deployment {
 			})
 		},
 		"Sentinel failover": func(r *run) {
+			r.failovers.Add(1)
+			defer r.failovers.Add(1)
 			r.failOver(s.Primary, s.Replica, func() {
 				s.Failover(t)
 				s.Primary, s.Replica = s.Replica, s.Primary
@@ -160,9 +163,14 @@ func commonFaults(d *deployment, pick func() *redistest.Server) map[string]func(
 		"silent link":  onLink((*redistest.Proxy).Silence),
 		"cut link":     onLink((*redistest.Proxy).Refuse),
 		"delayed link": onLink(func(p *redistest.Proxy) { p.Delay(maxStale / 3) }),
-		"CLIENT KILL":  func(*run) { d.do(pick(), "client", "kill", "type", "normal") },
-		"pause":        func(*run) { d.do(pick(), "client", "pause", (3 * maxStale).Milliseconds()) },
-		"FLUSHALL":     func(r *run) { r.wipe(flushAll) },
+		"links cut in mid-batch": func(r *run) {
+			d.cutter.SetRule(tearReplies)
+			r.hold()
+			d.cutter.SetRule(nil)
+		},
+		"CLIENT KILL": func(*run) { d.do(pick(), "client", "kill", "type", "normal") },
+		"pause":       func(*run) { d.do(pick(), "client", "pause", (3 * maxStale).Milliseconds()) },
+		"FLUSHALL":    func(r *run) { r.wipe(flushAll) },
 		"restart": func(r *run) {
 			r.wipe(func() {
 				pick().RestartEmpty(d.t)

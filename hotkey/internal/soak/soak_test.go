@@ -31,11 +31,14 @@ import (
 
 var (
 	duration = flag.Duration("soak", 0, "how long to go on with each deployment, beyond one round of faults")
-	seed     = flag.Uint64("seed", 1, "decides the order of the faults and their victims")
+	seed     = flag.Uint64("seed", 1, "decides the order of the faults, their victims, and which deployment has BatchAll")
 	bg       = context.Background()
 )
 
-const maxStale = 200 * time.Millisecond
+const (
+	maxStale = 200 * time.Millisecond
+	maxDelay = 5 * time.Millisecond
+)
 
 func TestMain(m *testing.M) {
 	logging.Disable()
@@ -54,16 +57,18 @@ type run struct {
 	hook *hotkey.Hook
 	keys []key
 
-	writing sync.RWMutex // held exclusively by faults that lose or move data
-	checked atomic.Int64
-	worst   atomic.Int64
+	writing   sync.RWMutex // held exclusively by faults that lose or move data
+	failovers atomic.Int64 // odd while there may be two primaries
+	checked   atomic.Int64
+	worst     atomic.Int64
 }
 
-func TestSentinel(t *testing.T) { soak(t, sentinelDeployment(t), 0) }
-func TestCluster(t *testing.T)  { soak(t, clusterDeployment(t), 2) }
+func TestSentinel(t *testing.T) { soak(t, sentinelDeployment(t), 0, *seed%2 == 0) }
+func TestCluster(t *testing.T)  { soak(t, clusterDeployment(t), 2, *seed%2 == 1) }
 
-func soak(t *testing.T, d *deployment, replicas int) {
-	hook, err := hotkey.New(d.client, hotkey.Config{Threshold: 20, Fleet: &hotkey.Fleet{Name: "soak"}, Rules: []hotkey.Rule{
+func soak(t *testing.T, d *deployment, replicas int, batchAll bool) {
+	hook, err := hotkey.New(d.client, hotkey.Config{Threshold: 20, BatchAll: batchAll, Fleet: &hotkey.Fleet{Name: "soak"}, Rules: []hotkey.Rule{
+		{Match: "delayed:*", MaxDelay: maxDelay},
 		{Match: "local:*", MaxStale: maxStale},
 		{Match: "both:*", MaxStale: maxStale, Replicas: replicas},
 		{Match: "copies:*", MaxStale: maxStale, Replicas: replicas, SkipLocal: replicas > 0},
@@ -72,10 +77,10 @@ func soak(t *testing.T, d *deployment, replicas int) {
 	require.NoError(t, err)
 	d.client.AddHook(redistest.Closing(t, hook))
 	r := &run{deployment: d, hook: hook}
-	for _, kind := range []string{"exact", "local", "both", "copies"} {
+	for _, kind := range []string{"exact", "delayed", "local", "both", "copies"} {
 		for _, interval := range []time.Duration{10 * time.Millisecond, 3 * maxStale} {
 			k := key{newLedger(), kind + ":" + interval.String(), maxStale, interval}
-			if kind == "exact" {
+			if kind == "exact" || kind == "delayed" {
 				k.maxStale = 0
 			}
 			r.keys = append(r.keys, k)
@@ -203,6 +208,11 @@ func (r *run) startLoad() (stop func()) {
 		every(100*time.Millisecond, func() { r.checkOwnWrite(name) })
 		every(5*time.Millisecond, func() { r.client.Get(bg, name) })
 	}
+	for _, kind := range []string{"exact", "delayed"} {
+		every(20*time.Millisecond, func() { r.checkIncrements(kind + ":counters") })
+		every(20*time.Millisecond, func() { r.checkEchoes(func() string { return kind + ":echo" }) })
+	}
+	every(50*time.Millisecond, func() { r.checkEchoes(func() string { return "cold:" + strconv.Itoa(rand.Int()) }) })
 	every(2*maxStale, r.writeExpiring)
 	every(5*time.Millisecond, r.checkExpiring)
 	every(2*time.Millisecond, func() { r.client.Get(bg, "local:cold:"+strconv.Itoa(rand.Int())) })
