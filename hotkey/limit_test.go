@@ -57,10 +57,13 @@ func TestWritesOverALimitStarveNoCacheableRead(t *testing.T) {
 
 func TestALimitRefusesNoFill(t *testing.T) {
 	t.Parallel()
-	onEveryClient(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "item", MaxStale: time.Hour, Limit: oneCommand}}}, nil, func(_ *testing.T, r *rig) {
-		r.setOutside("item", "v")
+	onEveryClient(t, cacheAll(), nil, func(t *testing.T, r *rig) {
+		r.cached("item")
+		require.NoError(t, r.SetRules([]hotkey.Rule{{Match: "*", MaxStale: time.Hour, Limit: oneCommand}}))
 		r.useUpLimit("item")
-		r.requireUntilCached("item", "v")
+		require.NoError(t, r.rdb.Del(bg, "item").Err())
+		r.setOutside("item", "w")
+		r.requireUntilCached("item", "w")
 	})
 }
 
