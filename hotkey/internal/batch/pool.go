@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/heatsink/heatsink/internal/clock"
 )
 
 const (
@@ -21,6 +23,7 @@ const (
 type pool struct {
 	Node
 	warming atomic.Bool
+	warmAt  atomic.Int64 // the end of a warmPause
 }
 
 // state returns the connections that there are, those that are idle, and how
@@ -37,9 +40,12 @@ func (p *pool) state() (total, idle, size int) {
 }
 
 // ready reports whether a connection is idle. Of the batches in flight, some may
-// not have taken theirs yet.
+// not have taken theirs yet, and neither may warm.
 func (p *pool) ready(flights int) bool {
 	total, idle, size := p.state()
+	if p.warming.Load() {
+		flights++
+	}
 	return idle > 0 && flights < min(total, size)
 }
 
@@ -57,9 +63,10 @@ func (p *pool) mayDial(flights int) bool {
 }
 
 // warm opens one more connection in the background, if there is room, and then
-// calls done. Its handshake gets ctx's values.
+// calls done. Its handshake gets ctx's values. While a connection is idle, it would
+// only take that from a batch.
 func (p *pool) warm(ctx context.Context, done func()) {
-	if total, _, size := p.state(); total >= size || p.warming.Swap(true) {
+	if total, idle, size := p.state(); total >= size || idle > 0 || int64(clock.Now()) < p.warmAt.Load() || p.warming.Swap(true) {
 		return
 	}
 	go func() {
@@ -67,8 +74,7 @@ func (p *pool) warm(ctx context.Context, done func()) {
 		defer cancel()
 		hello := redis.NewCmd(ctx, "hello") // which no ACL denies
 		if !p.pipeline(ctx, []redis.Cmder{hello}, 0) {
-			time.AfterFunc(warmPause, func() { p.warming.Store(false) })
-			return
+			p.warmAt.Store(int64(clock.Now() + warmPause))
 		}
 		p.warming.Store(false)
 		done()

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -187,6 +188,23 @@ func TestOwnCommandsUseFewConnections(t *testing.T) {
 		all.Wait()
 		assert.LessOrEqual(f.t, f.conns, ownConnections)
 		assert.Empty(f.t, f.sent(false))
+	})
+}
+
+func TestWarmingTakesNoConnectionThatABatchCountsOn(t *testing.T) {
+	inBubble(t, redis.Options{}, func(f *fake) {
+		f.conns = 1
+		f.warm(bg, func() { assert.Fail(f.t, "the idle connection was taken") })
+		settle()
+
+		_, release := f.take()
+		f.warm(bg, func() {})
+		synctest.Wait()
+		release()
+		assert.True(f.t, f.ready(0))
+		assert.False(f.t, f.ready(1), "the other connection is in its handshake")
+		settle()
+		assert.True(f.t, f.ready(1))
 	})
 }
 
