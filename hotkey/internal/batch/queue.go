@@ -87,7 +87,8 @@ func New(node Node) *Queue {
 	return &Queue{pool: pool{Node: node}, open: map[lane]*batch{}, departure: map[time.Duration]time.Duration{}, limit: firstCallers}
 }
 
-// NewOwn returns a Queue for Send, which uses few connections.
+// NewOwn returns a Queue for Send, which uses few connections. The Node's Pipeline
+// gets all commands but the first as they were given.
 func NewOwn(node Node) *Queue {
 	q := New(node)
 	q.own = true
@@ -303,6 +304,9 @@ func (q *Queue) send(b *batch) {
 	defer b.cancel()
 	start := clock.Now()
 	wire, writes := b.fold()
+	if q.own {
+		writes = 0 // only the first command is wrapped then
+	}
 	if len(wire) > 0 {
 		q.batches.Add(1)
 		q.pipeline(b.ctx, wire, writes)

@@ -191,6 +191,19 @@ func TestOwnCommandsUseFewConnections(t *testing.T) {
 	})
 }
 
+func TestOwnCommandsButTheFirstReachTheNodeAsTheyAre(t *testing.T) {
+	inBubble(t, redis.Options{}, func(f *fake) {
+		last := incr("incr", "k")
+		f.before = func(cmds []redis.Cmder) error {
+			assert.True(f.t, cmds[0].NoRetry())
+			assert.Same(f.t, last, cmds[1])
+			return nil
+		}
+		require.NoError(f.t, NewOwn(f.Node).Send(bg, false, get("k"), last))
+		assert.EqualValues(f.t, 1, last.Val())
+	})
+}
+
 func TestWarmingTakesNoConnectionThatABatchCountsOn(t *testing.T) {
 	inBubble(t, redis.Options{}, func(f *fake) {
 		f.conns = 1
