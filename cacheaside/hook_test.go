@@ -15,6 +15,7 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
+	"github.com/heatsink/heatsink/internal/topology"
 )
 
 // spent returns a client on which the keys are hot and have used up a Limit for good.
@@ -159,5 +160,49 @@ func ownWritesShowAtOnce(t *testing.T, s site) {
 		for range 3 {
 			requireGet(t, c, key, want)
 		}
+	}
+}
+
+func TestOwnWritesShowAtOnceUnderLagOwnWrites(t *testing.T) {
+	t.Parallel()
+	noTracking := []string{"--user", "default", "on", "nopass", "~*", "&*", "+@all", "-client"}
+	for name, addrs := range map[string][]string{
+		"standalone": {redistest.Start(t, noTracking...).Addr},
+		"cluster":    redistest.StartCluster(t, 2, 0, noTracking...).Addrs(),
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, rdb, keys := t.Context(), site{addrs: addrs}.plain(t), newKeys(2)
+			outside := site{addrs: addrs}.plain(t)
+			require.NoError(t, outside.Exists(ctx, keys[0]).Err())
+			hk := addHook(t, rdb, hotkey.Rule{Match: "*", MaxStale: time.Hour, LagOwnWrites: true})
+			key, db := keys[0], tableOf("first", keys...)
+			require.NoError(t, hk.Pin(key, time.Hour))
+			c := open(t, rdb, Config[string]{Load: db.load})
+			var node redis.Cmdable = outside
+			if shard, _ := topology.NodeOf(ctx, outside, key); shard != nil {
+				node = shard
+			}
+			gets := func() int {
+				n, err := redistest.Calls(ctx, node, "get")
+				require.NoError(t, err)
+				return n
+			}
+			staysUntilCached := func(want string) {
+				redistest.Await(t, "memory has the value", func() bool {
+					before := gets()
+					requireGet(t, c, key, want)
+					return gets() == before
+				})
+			}
+			staysUntilCached("first")
+			db.rows.Store(key, "alone")
+			require.NoError(t, c.Invalidate(ctx, key))
+			staysUntilCached("alone")
+			db.rows.Store(key, "piped")
+			require.NoError(t, c.Invalidate(ctx, keys...))
+			staysUntilCached("piped")
+			require.NoError(t, c.WriteThrough(ctx, key, func(context.Context) (string, error) { return "through", nil }))
+			staysUntilCached("through")
+		})
 	}
 }

@@ -72,10 +72,11 @@ func attach(t *testing.T, rdb redis.UniversalClient, cfg hotkey.Config) *hotkey.
 
 // hooks soon find a key hot, and those that cache may keep it for long.
 var hooks = map[string]*hotkey.Config{
-	"none":     nil,
-	"MaxStale": {Threshold: 10, Rules: []hotkey.Rule{{Match: "*", MaxStale: patient}}},
-	"MaxDelay": {Threshold: 10, Rules: []hotkey.Rule{{Match: "*", MaxDelay: 20 * time.Millisecond}}},
-	"BatchAll": {Threshold: 10, BatchAll: true},
+	"none":         nil,
+	"MaxStale":     {Threshold: 10, Rules: []hotkey.Rule{{Match: "*", MaxStale: patient}}},
+	"MaxDelay":     {Threshold: 10, Rules: []hotkey.Rule{{Match: "*", MaxDelay: 20 * time.Millisecond}}},
+	"LagOwnWrites": {Threshold: 10, Rules: []hotkey.Rule{{Match: "*", MaxStale: patient, LagOwnWrites: true}}},
+	"BatchAll":     {Threshold: 10, BatchAll: true},
 }
 
 // TestEverywhere runs the scenarios on a server and a cluster, with and without the hook.

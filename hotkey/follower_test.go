@@ -173,9 +173,9 @@ func TestFollowersGiveTheRepliesOfAPlainClient(t *testing.T) {
 			if len(followed) > 0 && want.Err() != nil {
 				continue // an error rests its key
 			}
-			if r.fromFollowers(func() {
+			if seen := observe(want); r.fromFollowers(func() {
 				inParallel(4, func(int) {
-					assert.Equal(t, observe(want), observe(dealer{rand.New(rand.NewPCG(seed, 9))}.read(r.rdb)))
+					assert.Equal(t, seen, observe(dealer{rand.New(rand.NewPCG(seed, 9))}.read(r.rdb)))
 				})
 			}) > 0 {
 				followed[want.Name()[:1]] = true

@@ -145,3 +145,21 @@ func TestRefusedRequestsAreNotAbsorbed(t *testing.T) {
 	assert.InEpsilon(t, 99, refused/r.metric("key_redis_requests_per_second"), 0.2)
 	assert.InEpsilon(t, 99, refused/r.metric("key_redis_round_trips_per_second"), 0.2)
 }
+
+func TestTheFirstDelayedBatchOfAClientIsFoldedToo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "k", MaxDelay: time.Second, Limit: 100}}})
+	r.setOutside("k", "v")
+	r.heat("k")
+	r.get("k") // a kind of command joins batches once it has worked alone
+	inParallel(30, func(int) { assert.NoError(t, r.rdb.Get(bg, "k").Err()) })
+}
+
+func TestALimitRefusesNoFillOfAKeyThatIsNewToItsNode(t *testing.T) {
+	t.Parallel()
+	onEveryClient(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "item", MaxStale: time.Hour, Limit: oneCommand}}}, nil, func(_ *testing.T, r *rig) {
+		r.setOutside("item", "v")
+		r.useUpLimit("item")
+		r.requireUntilCached("item", "v")
+	})
+}

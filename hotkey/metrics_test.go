@@ -194,3 +194,14 @@ func TestObserveOnlyCountsWhatMaxDelayWouldBatchAndFold(t *testing.T) {
 	assert.Zero(t, r.metric("batches_total")+r.metric("requests_total", "batched")+r.metric("requests_total", "shared"))
 	assert.Equal(t, 100, r.calls("incr"))
 }
+
+func TestANodesCommandsLeaveOutTheFoldedAndTheRefused(t *testing.T) {
+	t.Parallel()
+	r, _ := clusterRig(t, 1, hotkey.Config{Rules: []hotkey.Rule{{Match: "views", MaxDelay: 20 * time.Millisecond, Limit: 20}}})
+	r.heat("views")
+	r.await("some are folded, and some refused", func() bool {
+		inParallel(30, func(int) { r.rdb.Incr(bg, "views") })
+		return r.metric("requests_total", "shared") > 100 && r.metric("limited_requests_total") > 0
+	})
+	assert.LessOrEqual(t, r.metric("node_commands_total"), r.metric("requests_total", "redis")+r.metric("requests_total", "batched")+10)
+}

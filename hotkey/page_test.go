@@ -62,8 +62,12 @@ func TestThePageSaysWhyAKeyIsNotAbsorbedAndWhatWouldHelp(t *testing.T) {
 		tx.Get(bg, "item:tx")
 		_, _ = tx.Exec(bg)
 	}
-	_, keys := r.page()
-	assert.Empty(t, keys["item:absorbed"].Why)
+	var keys map[string]keyView
+	r.await("the hits outweigh the reads before the first fill", func() bool {
+		r.get("item:absorbed")
+		_, keys = r.page()
+		return keys["item:absorbed"].Why == ""
+	})
 	assert.Equal(t, []string{"item:*", r.server.Addr}, []string{keys["item:absorbed"].Rule, keys["item:absorbed"].Node})
 	for key, why := range map[string]string{
 		"banner:[home]:1": "No rule", "stock:1": "by writes", "item:fresh": "Fresh", "item:random": "cannot be reused", "item:tx": "transaction",

@@ -101,6 +101,15 @@ groups:
         annotations:
           summary: '{{ $labels.node }} takes most of the load of client {{ $labels.client }}: that of {{ humanize $value }} commands a second.'
 
+      - alert: HotKeyRefused
+        expr: sum by (id, node) (hotkey_key_refused_requests_per_second) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: 'A Limit refuses {{ humanize $value }} requests a second for key {{ $labels.id }}.'
+          key: *key
+          remedy: Set MaxDelay, or else MaxStale, so that fewer requests need Redis. Raise Limit only if the node has room.
+
       # "refused" is left out: behind a proxy it is the normal state.
       - alert: HotKeyTrackingDown
         expr: sum by (client) (hotkey_tracking_links{state=~"connecting|down|replica"}) > 0

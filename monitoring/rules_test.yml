@@ -98,6 +98,14 @@ tests:
               key: ''
               requests: 28k batched, 1k folded or cached, 4k sent
               remedy: *reads
+      - alertname: HotKeyRefused
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: flood, node: n}
+            exp_annotations:
+              summary: A Limit refuses 5k requests a second for key flood.
+              key: ''
+              remedy: Set MaxDelay, or else MaxStale, so that fewer requests need Redis. Raise Limit only if the node has room.
 
   - name: nodes; only the first client is both skewed and busy
     interval: 10s

@@ -25,7 +25,8 @@ func New(perSecond float64) *Limiter {
 type exemptKey struct{}
 
 // Exempt returns a context for the commands of our own packages, which the hook
-// never refuses. It must not reach a user's callback.
+// never refuses, and whose writes show at once under LagOwnWrites too. It must not
+// reach a user's callback.
 func Exempt(ctx context.Context) context.Context { return &Exempted{ctx} }
 
 // Exempted is the context of Exempt, for a caller that has room for it in another

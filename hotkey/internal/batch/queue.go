@@ -242,7 +242,7 @@ func (q *Queue) tryRoute(b *batch, overdue bool) (send, decided bool) {
 	case len(b.members) == 1 && !crowded:
 	case crowded && !overdue && q.flights >= nearFlights && q.floor < nearLatency:
 		return false, false
-	case q.ready(q.flights):
+	case q.ready(q.flights), b.lane.delay > 0 && q.mayDial(q.flights): // MaxDelay prefers a handshake to calls that go alone
 		send = true
 	case b.wasHeld && len(b.members) > max(q.idleForSingles(), 1):
 		// Set free at once, they would need connections that they did not need one by one.

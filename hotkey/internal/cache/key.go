@@ -1,12 +1,14 @@
 package cache
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
 	"github.com/heatsink/heatsink/hotkey/internal/copies"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
 	"github.com/heatsink/heatsink/hotkey/internal/rules"
+	"github.com/heatsink/heatsink/internal/limit"
 	"github.com/heatsink/heatsink/localcache"
 )
 
@@ -95,9 +97,10 @@ func (k *Key) Invalidate(why Cause) {
 	k.coherence.Invalidate()
 }
 
-// Written follows a write by this process.
-func (k *Key) Written() {
-	if !k.rule.Load().LagOwnWrites {
+// Written follows a write by this process. Those of our own packages never lag,
+// since their promises rest on that.
+func (k *Key) Written(ctx context.Context) {
+	if !k.rule.Load().LagOwnWrites || limit.IsExempt(ctx) {
 		k.Invalidate(OwnWrite)
 	}
 }

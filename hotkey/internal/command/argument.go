@@ -140,6 +140,10 @@ func SameArguments(a, b []any) bool {
 		if xPlain || yPlain {
 			return xPlain == yPlain && xText == yText
 		}
+		switch x.(type) {
+		case float32, float64: // 0 and -0 are equal, but are not sent alike
+			return x == y && Text(x) == Text(y)
+		}
 		return x == y
 	})
 }

@@ -35,7 +35,7 @@ func (c *chain) process(ctx context.Context, cmd redis.Cmder) error {
 		return c.dispatch(ctx, r)
 	}
 	err := c.Next(ctx, cmd)
-	c.invalidateFor(r, false)
+	c.invalidateFor(ctx, r, false)
 	c.settle(r, alone)
 	return err
 }
@@ -92,7 +92,7 @@ func (c *chain) dispatch(ctx context.Context, r *request) error {
 		c.settle(r, trip{from: Refused})
 		return err
 	}
-	c.invalidateFor(r, false)
+	c.invalidateFor(ctx, r, false)
 	c.settle(r, tripOf(result, 1))
 	r.missed.Missed(r.cmd, err)
 	if call.mgets != nil {

@@ -138,6 +138,7 @@ func (c *call) single(r *request) bool { return !c.piped && r.spec != command.MG
 // afterMiss is decide's turn to a fill, a stale entry or another node.
 func (c *call) afterMiss(k *Key, r *request, read *cache.Read) *reply.Reply {
 	if !c.passedNodes(k) {
+		r.filling = r.filling || k.Rule().Local() // no fill starts until a command has passed
 		return nil
 	}
 	var found cache.Result

@@ -3,6 +3,7 @@
 package serve
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -131,7 +132,7 @@ func due(at *time.Duration, interval, now time.Duration) bool {
 // looks the keys up after the command, because one may have turned hot and been
 // filled while the write was on its way. An EXEC that did not come with its
 // MULTI runs writes that were seen too early.
-func (ks *keys) invalidateFor(r *request, afterMulti bool) {
+func (ks *keys) invalidateFor(ctx context.Context, r *request, afterMulti bool) {
 	loneExec := r.spec == command.Exec && !afterMulti
 	switch {
 	case !r.spec.Is(command.Write|command.Flush) && !loneExec, !ks.cache.Opened():
@@ -141,7 +142,7 @@ func (ks *keys) invalidateFor(r *request, afterMulti bool) {
 		for i := range r.keys.Len() {
 			rec, _ := ks.Detector.Find(r.key(i))
 			if k := rec.IfHot(); k != nil {
-				k.State.cache.Written()
+				k.State.cache.Written(ctx)
 			}
 		}
 	}

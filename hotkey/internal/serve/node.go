@@ -62,14 +62,14 @@ func (n Node) Process(c *attach.Chain[redis.ProcessHook]) redis.ProcessHook {
 		if r.spec == command.Ping && c.Probed(ctx, cmd) {
 			return nil
 		}
-		if r.keys.Len() > 0 {
-			c.CountCommands(1)
-		}
 		marked := n.site.MarkOf(ctx)
 		if m, ok := marked.(*mark); ok && c.Pooled {
 			if n.compare(m, r); m.joins && m.isSent(r.args) && c.Queue() != nil {
-				return n.join(ctx, c.Queue(), m, r)
+				return n.join(ctx, c, m, r)
 			}
+		}
+		if r.keys.Len() > 0 {
+			c.CountCommands(1)
 		}
 		counted := marked != nil || c.Pooled
 		if !counted {
@@ -79,16 +79,19 @@ func (n Node) Process(c *attach.Chain[redis.ProcessHook]) redis.ProcessHook {
 		if !counted {
 			n.settle(r, alone)
 		}
-		n.invalidateFor(r, false)
+		n.invalidateFor(ctx, r, false)
 		return err
 	}
 }
 
-func (n Node) join(ctx context.Context, queue *batch.Queue, m *mark, r *request) (err error) {
-	m.result, err = queue.Do(ctx, r.cmd, m.terms)
+func (n Node) join(ctx context.Context, c *attach.Chain[redis.ProcessHook], m *mark, r *request) (err error) {
+	m.result, err = c.Queue().Do(ctx, r.cmd, m.terms)
 	m.terms.Limiter, m.terms.MaxDelay = nil, 0 // the client may send it again
 	if !errors.Is(err, limit.ErrExceeded) {
-		n.invalidateFor(r, false)
+		if !m.result.Folded {
+			c.CountCommands(1)
+		}
+		n.invalidateFor(ctx, r, false)
 	}
 	return err
 }

@@ -161,7 +161,7 @@ func (p *pipeline) finish(sent []redis.Cmder, t trip, m *mark) {
 			r.hot = p.sample.hot
 		}
 		afterMulti = afterMulti || r.spec == command.Multi
-		p.invalidateFor(r, afterMulti)
+		p.invalidateFor(p.ctx, r, afterMulti)
 		if r.known = known; r.counted() > 0 {
 			p.countBytes(r, t, &p.now)
 		}
