@@ -8,9 +8,9 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/fresh"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/limit"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 // ErrLimited is the error of a command over its key's Rule.Limit. The command

@@ -14,10 +14,10 @@ import (
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/fleet"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/hotkey/internal/serve"
 	"github.com/heatsink/heatsink/hotkey/internal/status"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/rules"
 	"github.com/heatsink/heatsink/internal/topology"
 	"github.com/heatsink/heatsink/window"
 )

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 // Rule says how to treat the keys that it matches.

@@ -19,8 +19,8 @@ import (
 	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 // fixture is one hot key and its Source, in a bubble's time.

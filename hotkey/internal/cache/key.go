@@ -7,8 +7,8 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/copies"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/internal/limit"
+	"github.com/heatsink/heatsink/internal/rules"
 	"github.com/heatsink/heatsink/localcache"
 )
 

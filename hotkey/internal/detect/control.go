@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 // SetRules gives every record its new rule. A long key starts over, since its

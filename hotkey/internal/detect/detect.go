@@ -17,8 +17,8 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/rules"
 	"github.com/heatsink/heatsink/sketch"
 	"github.com/heatsink/heatsink/window"
 )

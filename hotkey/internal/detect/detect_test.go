@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 type noState struct{}

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
+	"github.com/heatsink/heatsink/internal/rules"
 	"github.com/heatsink/heatsink/internal/stripe"
 	"github.com/heatsink/heatsink/window"
 )

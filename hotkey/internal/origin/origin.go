@@ -14,10 +14,10 @@ import (
 	"github.com/heatsink/heatsink/hotkey/internal/followers"
 	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/outage"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 // ErrNoPrimary says that the key's node is a Redis replica.

@@ -14,8 +14,8 @@ import (
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/internal/limit"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 const sweepInterval = time.Second

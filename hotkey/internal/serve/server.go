@@ -11,8 +11,8 @@ import (
 	"github.com/heatsink/heatsink/hotkey/internal/fleet"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 // Parts are what a Server works with.

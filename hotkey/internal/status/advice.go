@@ -9,7 +9,7 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 // A key counts as absorbed from this share on.

@@ -11,10 +11,10 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/hotkey/internal/serve"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/keyname"
+	"github.com/heatsink/heatsink/internal/rules"
 	"github.com/heatsink/heatsink/internal/topology"
 )
 

@@ -3,9 +3,9 @@ package status
 import (
 	"time"
 
-	"github.com/heatsink/heatsink/hotkey/internal/rules"
 	"github.com/heatsink/heatsink/hotkey/internal/tracking"
 	"github.com/heatsink/heatsink/internal/keyname"
+	"github.com/heatsink/heatsink/internal/rules"
 )
 
 type pageView struct {
