@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
-	"regexp"
 	"time"
 	"unicode/utf8"
 
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/internal/check"
+	"github.com/heatsink/heatsink/internal/fleetdata"
 )
 
 const (
@@ -69,9 +69,11 @@ type Fleet struct {
 	// Threshold is the fleet's requests a second that make a key hot. The
 	// default is 5,000.
 	Threshold float64
+	// FollowRules obeys the rules and pins that hotkeyscan publishes for the fleet.
+	// They come before the process's own rules, but never override Ignore or
+	// ShowKeys. Whoever can write the keys "heatsink:rules:*" can publish.
+	FollowRules bool
 }
-
-var fleetName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
 // withDefaults checks all fields but Rules.
 func (c Config) withDefaults() (Config, error) {
@@ -91,9 +93,8 @@ func (c Config) withDefaults() (Config, error) {
 		check.That(c.CacheBytes > 0, "CacheBytes must not be negative"),
 	)
 	if c.Fleet != nil {
-		c.Fleet = &Fleet{Name: c.Fleet.Name, Threshold: cmp.Or(c.Fleet.Threshold, 5000)}
-		err = errors.Join(err, check.Rate("Fleet.Threshold", c.Fleet.Threshold),
-			check.That(fleetName.MatchString(c.Fleet.Name), "Fleet.Name must be 1 to 64 letters, digits, dots, dashes and underscores"))
+		c.Fleet = &Fleet{Name: c.Fleet.Name, Threshold: cmp.Or(c.Fleet.Threshold, 5000), FollowRules: c.Fleet.FollowRules}
+		err = errors.Join(err, check.Rate("Fleet.Threshold", c.Fleet.Threshold), fleetdata.CheckName("Fleet.Name", c.Fleet.Name))
 	}
 	return c, err
 }

@@ -1,14 +1,19 @@
 package hotkey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
+	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/fresh"
+	"github.com/heatsink/heatsink/internal/check"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/fleetdata"
 	"github.com/heatsink/heatsink/internal/limit"
 	"github.com/heatsink/heatsink/internal/rules"
 )
@@ -30,6 +35,7 @@ func (h *Hook) Get(ctx context.Context, key string) (string, error) { return h.s
 
 // SetRules replaces the rules, also for what is cached already. A key whose rule
 // serves it as before keeps its entries. After an error, the old rules stay in force.
+// Rules that are published for the Fleet stay ahead of the new ones.
 func (h *Hook) SetRules(rules []Rule) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -40,8 +46,44 @@ func (h *Hook) SetRules(rules []Rule) error {
 	if err != nil {
 		return fmt.Errorf("hotkey: %w", err)
 	}
-	h.server.Detector.SetRules(set, clock.Now())
+	h.own = set
+	_ = h.enforce() // what does not fit was logged when it was published
 	return nil
+}
+
+// follow puts what is published for the fleet in force.
+func (h *Hook) follow(b fleetdata.Bulletin) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.parts.Site.Mode() == attach.Closed {
+		return nil
+	}
+	for _, old := range h.published.Pins {
+		if !slices.ContainsFunc(b.Pins, func(p fleetdata.Pin) bool { return p.Key == old.Key }) {
+			_ = h.server.Detector.Pin(detect.Fleet, old.Key, 0, clock.Now()) // it fails only if the pin did
+		}
+	}
+	h.published = b
+	return h.enforce()
+}
+
+// enforce applies the own and the published rules, and the published pins. It
+// returns what had to be left out of the published. It needs mu.
+func (h *Hook) enforce() (leftOut error) {
+	now := clock.Now()
+	b := h.published.At(now)
+	set, unfit := h.own.Under(b.Rules, h.defaults)
+	leftOut = check.That(unfit == nil, "rules%v: Replicas needs a ClusterClient or a Ring", unfit)
+	if set.Stale {
+		if err := h.parts.Cache.Open(); err != nil {
+			set, leftOut = h.own, err
+		}
+	}
+	h.server.Detector.SetRules(set, now)
+	for _, pin := range b.Pins {
+		leftOut = cmp.Or(leftOut, h.server.Detector.Pin(detect.Fleet, pin.Key, pin.Until, now))
+	}
+	return leftOut
 }
 
 // prepare comes before the rules take effect.
@@ -64,7 +106,7 @@ func (h *Hook) Pin(key string, d time.Duration) error {
 		return errClosed
 	}
 	now := clock.Now()
-	if err := h.server.Detector.Pin(key, now+min(max(d, 0), clock.Forever), now); err != nil {
+	if err := h.server.Detector.Pin(detect.Process, key, now+min(max(d, 0), clock.Forever), now); err != nil {
 		return fmt.Errorf("hotkey: %w", err)
 	}
 	return nil

@@ -13,10 +13,12 @@ import (
 	"github.com/heatsink/heatsink/hotkey/internal/copies"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/fleet"
+	"github.com/heatsink/heatsink/hotkey/internal/obey"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
 	"github.com/heatsink/heatsink/hotkey/internal/serve"
 	"github.com/heatsink/heatsink/hotkey/internal/status"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/fleetdata"
 	"github.com/heatsink/heatsink/internal/rules"
 	"github.com/heatsink/heatsink/internal/topology"
 	"github.com/heatsink/heatsink/window"
@@ -33,8 +35,11 @@ type Hook struct {
 	seat     redis.Hook
 	defaults rules.Defaults
 
-	mu    sync.Mutex // orders SetRules and Close
 	loops sync.WaitGroup
+
+	mu        sync.Mutex // orders changes of rules, and Close
+	own       *rules.Set
+	published fleetdata.Bulletin
 }
 
 // New returns a Hook for rdb, which must be a *redis.Client (failover clients
@@ -65,8 +70,7 @@ func (h *Hook) start(rdb redis.UniversalClient, cfg Config) error {
 		Site: site, Origins: origin.New(site),
 		Cache: cache.New(ctx, cache.Config{Bytes: cfg.CacheBytes, MaxKeys: cfg.MaxKeys, Now: clock.Now}),
 	}
-	set, err := h.prepare(cfg.Rules)
-	if err != nil {
+	if h.own, err = h.prepare(cfg.Rules); err != nil {
 		return err
 	}
 	if f := cfg.Fleet; f != nil {
@@ -76,7 +80,7 @@ func (h *Hook) start(rdb redis.UniversalClient, cfg Config) error {
 			}})
 	}
 	detection := detect.Config{Window: cfg.Window, ByteThreshold: cfg.ByteThreshold, MaxKeys: cfg.MaxKeys, Reserved: copies.IsCopy}
-	h.server = serve.New(h.parts, detection, set, cfg.BatchAll, journal)
+	h.server = serve.New(h.parts, detection, h.own, cfg.BatchAll, journal)
 	h.status = &status.Status{Parts: h.parts, Server: h.server, Journal: journal}
 	h.seat = site.Bind(attach.Owner{
 		Root: h.server, Node: serve.Node{Server: h.server}, Dialed: h.parts.Origins.Dialed,
@@ -93,17 +97,20 @@ func (h *Hook) start(rdb redis.UniversalClient, cfg Config) error {
 		})
 	})
 	if h.parts.Fleet != nil {
-		go h.joinFleet(ctx) // Close does not wait for it, as another hook could hold it up
+		go h.joinFleet(ctx, cfg.Fleet) // Close does not wait for it, as another hook could hold it up
 	}
 	return nil
 }
 
 // joinFleet needs the client's own chain, so that the counting goes past the hooks.
-func (h *Hook) joinFleet(ctx context.Context) {
+func (h *Hook) joinFleet(ctx context.Context, f *Fleet) {
 	for h.parts.Site.Own() == nil {
 		if clock.Sleep(ctx, 10*time.Millisecond) != nil {
 			return
 		}
+	}
+	if f.FollowRules {
+		go obey.Run(obey.Config{Fleet: f.Name, Site: h.parts.Site, Apply: h.follow})
 	}
 	h.parts.Fleet.Run(ctx, h.parts.Site.Send)
 }

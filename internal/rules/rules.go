@@ -66,7 +66,16 @@ type Rule struct {
 	Settings
 	Label string  // the pattern, as text; empty for keys that match none
 	HotAt float64 // the requests in a window that make a key hot
-	glob  glob.Pattern
+	// Published is whether the rule is the fleet's, and not the process's own.
+	Published bool
+	glob      glob.Pattern
+}
+
+func (r *Rule) matches(key string) bool {
+	if r.Regexp != nil {
+		return r.Regexp.MatchString(key)
+	}
+	return r.glob.Match(key)
 }
 
 // Local reports whether the rule keeps replies in memory.
@@ -85,8 +94,9 @@ type Set struct {
 	MinHotAt, MaxHotAt     float64
 	Stale, Limits, Ignores bool // some rule has MaxStale, Limit, Ignore
 
-	rules    []*Rule
-	fallback *Rule
+	rules     []*Rule
+	fallback  *Rule
+	published []published
 }
 
 // Defaults is what rules need to know of the hook.
@@ -96,23 +106,37 @@ type Defaults struct {
 	Sharded   bool
 }
 
-// Compile returns the Set, or an error that names the rule and the field.
-func Compile(all []Settings, d Defaults) (*Set, error) {
+// Check returns an error that names the rule and the field, or nil.
+func Check(all []Settings, sharded bool) error {
 	if len(all) > maxRules {
-		return nil, fmt.Errorf("there are %d Rules, over the limit of %d", len(all), maxRules)
+		return fmt.Errorf("there are %d Rules, over the limit of %d", len(all), maxRules)
+	}
+	for i := range all {
+		if err := all[i].check(sharded); err != nil {
+			return fmt.Errorf("in Rules[%d]: %w", i, err)
+		}
+	}
+	return nil
+}
+
+// Compile returns the Set, or the error of Check.
+func Compile(all []Settings, d Defaults) (*Set, error) {
+	if err := Check(all, d.Sharded); err != nil {
+		return nil, err
 	}
 	set := &Set{fallback: compile(Settings{}, d)}
 	set.MinHotAt, set.MaxHotAt = set.fallback.HotAt, set.fallback.HotAt
-	for i, settings := range all {
-		if err := settings.check(d.Sharded); err != nil {
-			return nil, fmt.Errorf("in Rules[%d]: %w", i, err)
-		}
+	for _, settings := range all {
 		r := compile(settings, d)
 		set.rules = append(set.rules, r)
-		set.MinHotAt, set.MaxHotAt = min(set.MinHotAt, r.HotAt), max(set.MaxHotAt, r.HotAt)
-		set.Stale, set.Limits, set.Ignores = set.Stale || r.MaxStale > 0, set.Limits || r.Limit > 0, set.Ignores || r.Ignore
+		set.sumUp(r)
 	}
 	return set, nil
+}
+
+func (s *Set) sumUp(r *Rule) {
+	s.MinHotAt, s.MaxHotAt = min(s.MinHotAt, r.HotAt), max(s.MaxHotAt, r.HotAt)
+	s.Stale, s.Limits, s.Ignores = s.Stale || r.MaxStale > 0, s.Limits || r.Limit > 0, s.Ignores || r.Ignore
 }
 
 // IgnoreAll returns a Set under which no key is counted.
@@ -128,11 +152,17 @@ func compile(s Settings, d Defaults) *Rule {
 }
 
 // Match returns the first rule that matches key, or one without settings.
+// Published rules come first, unless the Set's own ignore the key.
 func (s *Set) Match(key string) *Rule {
+	own := s.fallback
 	for _, r := range s.rules {
-		if r.Regexp == nil && r.glob.Match(key) || r.Regexp != nil && r.Regexp.MatchString(key) {
-			return r
+		if r.matches(key) {
+			own = r
+			break
 		}
 	}
-	return s.fallback
+	if own.Ignore {
+		return own
+	}
+	return s.overrule(own, key)
 }

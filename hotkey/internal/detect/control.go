@@ -36,10 +36,19 @@ func (d *Detector[S]) setRule(rec *Record[S], r *rules.Rule, now time.Duration) 
 	}
 }
 
-// Pin keeps a key hot until then, in place of any earlier Pin. With a nil error
-// and a time to come, the key is hot.
-func (d *Detector[S]) Pin(key string, until, now time.Duration) error {
-	pin := func(h *hold) { h.pinnedUntil = until }
+// Pinner is who pins a key. Neither ends the other's pin.
+type Pinner int
+
+// The process itself, and whoever publishes for its fleet.
+const (
+	Process Pinner = iota
+	Fleet
+)
+
+// Pin keeps a key hot until then, in place of any earlier Pin by the same Pinner.
+// With a nil error and a time to come, the key is hot.
+func (d *Detector[S]) Pin(by Pinner, key string, until, now time.Duration) error {
+	pin := func(h *hold) { h.pinnedUntil[by] = until }
 	if len(key) > MaxKeyBytes {
 		return fmt.Errorf("cannot pin a key of over %d bytes", MaxKeyBytes)
 	}

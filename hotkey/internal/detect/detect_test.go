@@ -180,7 +180,7 @@ func TestAPinHoldsAKeyThatCoolsMeanwhile(t *testing.T) {
 		s.run(3*time.Second, 0, nil)
 		require.Empty(t, s.hotNames())
 	}
-	require.NoError(t, s.Pin("k", s.now+time.Hour, s.now))
+	require.NoError(t, s.Pin(Process, "k", s.now+time.Hour, s.now))
 	s.run(3*time.Second, 0, nil)
 	assert.Equal(t, []string{"k"}, s.hotNames())
 }

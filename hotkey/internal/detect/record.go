@@ -60,8 +60,9 @@ type Record[S any] struct {
 
 // hold keeps a key hot whatever its traffic here.
 type hold struct {
-	pinnedUntil, fleetUntil time.Duration
-	fleetRate               float64
+	pinnedUntil [2]time.Duration // by Pinner
+	fleetUntil  time.Duration
+	fleetRate   float64
 }
 
 // Hot is what a record gains while it is hot.
@@ -149,7 +150,7 @@ type Reading struct {
 func (r *Record[S]) Read(now time.Duration) Reading {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	read := Reading{Traffic: r.window.Sum(now), Seconds: r.window.Covered(now).Seconds(), Pinned: now < r.hold.pinnedUntil}
+	read := Reading{Traffic: r.window.Sum(now), Seconds: r.window.Covered(now).Seconds(), Pinned: now < max(r.hold.pinnedUntil[Process], r.hold.pinnedUntil[Fleet])}
 	if now < r.hold.fleetUntil {
 		read.FleetRate = r.hold.fleetRate
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/heatsink/heatsink/internal/bulk"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/fleetdata"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 	// These bound the commands that pile up for a key of ours on a hung shard. A
 	// list hears from every partition.
 	maxReportsInFlight = 4
-	maxListInFlight    = 2 * int32(len(partitionTags))
+	maxListInFlight    = 2 * int32(fleetdata.Partitions)
 	// maxScriptKeys keeps one script under a millisecond or so.
 	maxScriptKeys = 256
 )
@@ -61,10 +62,10 @@ type cursor struct {
 func (m *Member) Run(ctx context.Context, send redis.ProcessHook) {
 	x := &exchange{Member: m, ctx: ctx, send: send}
 	x.scripts = bulk.Scripter(func(ctx context.Context, cmd *redis.Cmd) { cmd.SetErr(send(ctx, cmd)) })
-	for i := range partitionTags {
-		x.partitions = append(x.partitions, &target{keys: []string{keyName(m.cfg.Name, i, "levels"), keyName(m.cfg.Name, i, "announced")}})
-		if i%(len(partitionTags)/listCount) == 0 {
-			x.lists = append(x.lists, &target{keys: []string{keyName(m.cfg.Name, i, "list")}})
+	for i := range fleetdata.Partitions {
+		x.partitions = append(x.partitions, &target{keys: []string{fleetdata.Key(m.cfg.Name, i, fleetdata.Levels), fleetdata.Key(m.cfg.Name, i, fleetdata.Announced)}})
+		if i%(fleetdata.Partitions/listCount) == 0 {
+			x.lists = append(x.lists, &target{keys: []string{fleetdata.Key(m.cfg.Name, i, fleetdata.List)}})
 		}
 		if !m.cfg.Sharded {
 			break

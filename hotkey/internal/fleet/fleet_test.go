@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/fleetdata"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 func TestPartitionsCoverTheSlotsEvenly(t *testing.T) {
 	node := redistest.StartCluster(t, 1, 0).Primaries[0].Client(t)
-	for i := range partitionTags {
-		assert.EqualValues(t, i, node.ClusterKeySlot(t.Context(), keyName("f", i, "list")).Val()/1024)
+	for i := range fleetdata.Partitions {
+		assert.EqualValues(t, i, node.ClusterKeySlot(t.Context(), fleetdata.Key("f", i, "list")).Val()/1024)
 	}
 }
 
@@ -85,11 +86,11 @@ func TestEverythingStoredIsBoundedAndExpires(t *testing.T) {
 
 func TestAVersion1ListIsReadOnce(t *testing.T) {
 	rdb := redistest.Start(t).Client(t)
-	require.NoError(t, rdb.ZAdd(t.Context(), "heatsink:fleet1:shop:{"+partitionTags[0]+"}:list",
+	require.NoError(t, rdb.ZAdd(t.Context(), "heatsink:fleet1:shop:{18}:list",
 		redis.Z{Score: 1798761600000001, Member: "6000:item:42"}, redis.Z{Score: 1, Member: "junk"}).Err())
 	var heard []any
 	m := New(Config{Threshold: 5000, Hot: func(key string, rate float64, _ time.Duration) { heard = append(heard, key, rate) }})
-	x := &exchange{Member: m, ctx: t.Context(), send: rdb.Process, lists: []*target{{keys: []string{keyName("shop", 0, "list")}}}}
+	x := &exchange{Member: m, ctx: t.Context(), send: rdb.Process, lists: []*target{{keys: []string{fleetdata.Key("shop", 0, "list")}}}}
 	var c cursor
 	require.NoError(t, x.read(&c))
 	require.NoError(t, x.read(&c))

@@ -1,19 +1,6 @@
 package fleet
 
-import (
-	"fmt"
-
-	"github.com/redis/go-redis/v9"
-)
-
-// partitionTags are hash tags whose slots lie one in each sixteenth of a
-// cluster's range, in order, so that the partitions spread over its shards.
-var partitionTags = [...]string{"18", "3", "61", "58", "19", "2", "60", "59", "102", "1", "63", "49", "103", "0", "62", "48"}
-
-// keyName's "1" is the version of the format.
-func keyName(fleet string, partition int, role string) string {
-	return fmt.Sprintf("heatsink:fleet1:%s:{%s}:%s", fleet, partitionTags[partition], role)
-}
+import "github.com/redis/go-redis/v9"
 
 // countScript adds requests to a partition, by the clock of its server alone.
 //
