@@ -2,13 +2,10 @@
 package monitoring_test
 
 import (
-	"bufio"
+	"context"
 	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,18 +15,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/cacheaside"
 	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 func TestRules(t *testing.T) {
-	output, err := exec.Command(redistest.Program(t, "promtool"), "test", "rules", "rules_test.yml").CombinedOutput()
-	require.NoError(t, err, string(output))
+	output(t, redistest.Program(t, "promtool"), "test", "rules", "rules_test.yml")
 	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "rules.yml"), -1) {
 		assert.Contains(t, read(t, "rules_test.yml"), "- alertname: "+alert[1]+"\n", "it has no firing case")
 		assert.Contains(t, read(t, "../docs/alerts.md"), "### "+alert[1]+"\n")
@@ -43,100 +38,65 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-// startPrometheus returns a function that runs a query and gives the labels of its results.
-func startPrometheus(t *testing.T, rules, target string) func(query string) []map[string]string {
-	dir := t.TempDir()
-	config := fmt.Sprintf(`{global: {scrape_interval: 500ms, evaluation_interval: 500ms}, rule_files: [rules.yml], scrape_configs: [
-  {job_name: app, static_configs: [{targets: [%[1]q]}]},
-  {job_name: textfile, metrics_path: /textfile, static_configs: [{targets: [%[1]q]}]}]}`, target)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "rules.yml"), []byte(rules), 0o600))
-	cmd := exec.CommandContext(t.Context(), redistest.Program(t, "prometheus"),
-		"--config.file", filepath.Join(dir, "prometheus.yml"), "--storage.tsdb.path", dir, "--web.listen-address", "127.0.0.1:0")
-	log, err := cmd.StderrPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() })
-
-	var address []string
-	listening := regexp.MustCompile(`Listening on.* address=(127\.0\.0\.1:[1-9]\d*)`)
-	for lines := bufio.NewScanner(log); address == nil; address = listening.FindStringSubmatch(lines.Text()) {
-		require.True(t, lines.Scan(), "Prometheus did not start")
-	}
-	go func() { _, _ = io.Copy(io.Discard, log) }()
-
-	return func(query string) (results []map[string]string) {
-		response, err := http.PostForm("http://"+address[1]+"/api/v1/query", url.Values{"query": {query}})
-		require.NoError(t, err)
-		defer func() { require.NoError(t, response.Body.Close()) }()
-		if response.StatusCode == http.StatusServiceUnavailable {
-			return nil
-		}
-		require.Equal(t, http.StatusOK, response.StatusCode, query)
-		var body struct {
-			Data struct {
-				Result []struct{ Metric map[string]string }
-			}
-		}
-		require.NoError(t, json.NewDecoder(response.Body).Decode(&body))
-		for _, result := range body.Data.Result {
-			results = append(results, result.Metric)
-		}
-		return results
-	}
+// tool builds one of the commands, and returns a function that runs it and gives its output.
+func tool(t *testing.T, name string) func(args ...string) []byte {
+	path := filepath.Join(t.TempDir(), name)
+	output(t, "go", "build", "-o", path, "../cmd/"+name)
+	return func(args ...string) []byte { return output(t, path, args...) }
 }
 
-func scanForBigKeys(t *testing.T, addr string) []byte {
-	text, err := exec.Command("go", "run", "../cmd/bigkeyscan", "-u", "redis://"+addr, "--format", "prometheus").Output()
-	require.NoError(t, err)
+func output(t *testing.T, program string, args ...string) []byte {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	defer cancel()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stderr = &stderr
+	text, err := cmd.Output()
+	require.NoError(t, err, "%s\n%s%s", cmd, text, &stderr)
 	return text
 }
 
-func TestPrometheusSeesTheAlertAndEveryPanel(t *testing.T) {
+func TestEveryPanelAndRuleFindsItsMetrics(t *testing.T) {
+	t.Parallel()
 	ctx, cluster := t.Context(), redistest.StartCluster(t, 2, 0)
 	rdb := cluster.Client(t)
 	require.NoError(t, rdb.Set(ctx, "big", strings.Repeat("x", 2<<20), 0).Err())
-	textfile := scanForBigKeys(t, cluster.Primaries[0].Addr)
+	textfile := tool(t, "bigkeyscan")("-u", "redis://"+cluster.Primaries[0].Addr, "--format", "prometheus")
 	hk, err := hotkey.New(rdb, hotkey.Config{Fleet: &hotkey.Fleet{Name: "shop"}, Rules: []hotkey.Rule{
 		{Match: "item:*", MaxStale: time.Second, ShowKeys: true},
 	}})
 	require.NoError(t, err)
 	rdb.AddHook(redistest.Closing(t, hk))
 
-	registry, mux := prometheus.NewRegistry(), http.NewServeMux()
-	registry.MustRegister(hk.Collector())
-	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("/textfile", func(w http.ResponseWriter, _ *http.Request) {
+	cache, err := cacheaside.New(rdb, cacheaside.Config[string]{
+		TTL: time.Minute, Load: func(_ context.Context, key string) (string, error) { return key, nil },
+	})
+	require.NoError(t, err)
+	redistest.Closing(t, cache)
+	collector := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
 		_, _ = w.Write(textfile)
-	})
-	app := httptest.NewServer(mux)
-	t.Cleanup(app.Close)
+	}))
+	t.Cleanup(collector.Close)
 
 	var load sync.WaitGroup
 	t.Cleanup(load.Wait)
 	load.Go(func() {
 		for ctx.Err() == nil {
 			rdb.Get(ctx, "banner")
-			for range 5 {
-				rdb.Get(ctx, "item:42")
-			}
+			_, _ = cache.Get(ctx, "item:42")
 		}
 	})
-	// The limit is lowered as a user would, so that a busy machine reaches it too.
-	rules := strings.NewReplacer("vector(5000)", "vector(100)", "for: 30s", "for: 2s").Replace(read(t, "rules.yml"))
-	query := startPrometheus(t, rules, app.Listener.Addr().String())
-	awaitData := func(expr string) (results []map[string]string) {
-		require.Eventually(t, func() bool { return len(query(expr)) > 0 }, 2*time.Minute, 100*time.Millisecond, expr)
-		return query(expr)
-	}
+	prom := startPrometheus(t, serve(t, hk, cache.Collector()), collector.Listener.Addr().String())
+	assert.NotEmpty(t, prom.awaitAlert("BigKeysFound").Labels["target"])
 
-	firing := awaitData(`ALERTS{alertname="HotKeyReachingRedis", alertstate="firing"}`)
-	require.Len(t, firing, 1, "the absorbed key is hotter, and must not page")
-	hot := hk.Hot()
-	require.Len(t, hot, 2)
-	assert.Equal(t, []string{"banner", firing[0]["id"], firing[0]["node"]}, []string{hot[1].Name, hot[1].ID, hot[1].Node})
-	assert.NotEmpty(t, awaitData(`ALERTS{alertname="BigKeysFound", alertstate="firing"}`)[0]["target"])
+	// A rule on a misspelt metric would never fire, and neither Prometheus nor promtool objects to one.
+	for _, metric := range regexp.MustCompile(`[ (](?:hotkey|cacheaside|bigkey)_\w+`).FindAllString(read(t, "rules.yml"), -1) {
+		if metric[1:] != "hotkey_count_only" { // absent from a hook that serves
+			prom.awaitData(metric[1:])
+		}
+	}
 
 	var dashboard struct {
 		Panels []struct {
@@ -149,7 +109,7 @@ func TestPrometheusSeesTheAlertAndEveryPanel(t *testing.T) {
 	for _, panel := range dashboard.Panels {
 		assert.Equal(t, "${datasource}", panel.Datasource.UID)
 		for _, target := range panel.Targets {
-			awaitData(strings.NewReplacer("$client", ".*", "$__rate_interval", "1m").Replace(target.Expr))
+			prom.awaitData(strings.NewReplacer("$client", ".*", "$cache", ".*", "$__rate_interval", "1m").Replace(target.Expr))
 		}
 	}
 }

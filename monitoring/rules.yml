@@ -63,6 +63,10 @@ groups:
           key: &key >-
             {{ with printf "hotkey_key_bytes_per_second{id=%q}" $labels.id | query }}{{ with first . -}}
             {{ or .Labels.key "name not shown" }}, rule {{ or .Labels.rule "none" }}{{ end }}{{ end }}
+          # The live page of the process that asks most for the key. Change the path here if yours differs.
+          page: &page >-
+            {{ with printf "topk(1, hotkey_key_requests_per_second{id=%q})" $labels.id | query -}}
+            http://{{ . | first | label "instance" }}/debug/hotkeys?q={{ $labels.id }}{{ end }}
           requests: &requests >-
             {{ range $i, $way := printf "id_node_way:hotkey_requests_per_second:sum{id=%q,node=%q}" $labels.id $labels.node | query | sortByLabel "way" -}}
             {{ if $i }}, {{ end }}{{ humanize $way.Value }} {{ $way.Labels.way }}{{ end }}
@@ -77,6 +81,7 @@ groups:
         annotations:
           summary: 'Key {{ $labels.id }} puts the load of {{ humanize $value }} requests a second on {{ $labels.node }}, mostly writes.'
           key: *key
+          page: *page
           requests: *requests
           remedy: Set MaxDelay, which batches writes and folds increments. MaxStale with LagOwnWrites takes the reads off the key. Limit is the last resort.
 
@@ -87,6 +92,7 @@ groups:
         annotations:
           summary: 'Key {{ $labels.id }} moves {{ humanize1024 $value }}B a second through {{ $labels.node }}.'
           key: *key
+          page: *page
           remedy: Set MaxDelay, which folds identical reads. If replies may lag, set MaxStale. Limit is the last resort.
 
       # Over the limit, over half of all, and over twice the mean of the other nodes.
@@ -101,13 +107,21 @@ groups:
         annotations:
           summary: '{{ $labels.node }} takes most of the load of client {{ $labels.client }}: that of {{ humanize $value }} commands a second.'
 
+      # A key's gauge covers about a second, so a scrape can miss errors that come in bursts, and not
+      # every key has series. Where no key accounts for a client's errors, its counter alerts, without an id.
       - alert: HotKeyRefused
-        expr: sum by (id, node) (hotkey_key_refused_requests_per_second) > 0
+        expr: |
+          sum by (id, node) (avg_over_time(hotkey_key_refused_requests_per_second[1m])) > 0
+          or (
+            sum by (client) (rate(hotkey_limited_requests_total[1m])) > 0
+            unless on (client) avg_over_time(hotkey_key_refused_requests_per_second[1m]) > 0
+          )
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: 'A Limit refuses {{ humanize $value }} requests a second for key {{ $labels.id }}.'
+          summary: 'A Limit refuses {{ humanize $value }} requests a second {{ with $labels.id }}for key {{ . }}{{ else }}of client {{ $labels.client }}{{ end }}.'
           key: *key
+          page: *page
           remedy: Set MaxDelay, or else MaxStale, so that fewer requests need Redis. Raise Limit only if the node has room.
 
       # "refused" is left out: behind a proxy it is the normal state.
@@ -158,4 +172,58 @@ groups:
         expr: max by (target) (bigkey_scan_complete == 0 or time() - bigkey_scan_timestamp_seconds > 2 * 86400)
         labels: {severity: ticket}
         annotations:
-          summary: 'The last scan of {{ $labels.target }} was incomplete, or is over two days old.'
+          summary: 'The last scan of {{ $labels.target }} failed, was incomplete, or is over two days old.'
+
+  - name: heatsink-cacheaside
+    rules:
+      - alert: CacheAsideRedisDown
+        expr: count by (cache) (cacheaside_open_breakers > 0)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value }} processes of cache {{ $labels.cache }} cannot reach a shard, and send its reads to the database.'
+
+      - alert: CacheAsideRedisErrors
+        expr: |
+          sum by (cache) (rate(cacheaside_redis_errors_total[1m])) > 1
+          unless on (cache) cacheaside_open_breakers > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Redis fails {{ humanize $value }} commands a second of cache {{ $labels.cache }}, though it is up.'
+
+      - alert: CacheAsideOverloaded
+        expr: sum by (cache) (rate(cacheaside_loads_total{outcome="overloaded"}[1m])) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: 'MaxLoads or LoadRate refuses {{ humanize $value }} loads a second of cache {{ $labels.cache }}.'
+
+      - alert: CacheAsideLoadsFailing
+        expr: |
+          sum by (cache) (rate(cacheaside_loads_total{outcome="failed"}[2m]))
+          / sum by (cache) (rate(cacheaside_loads_total{outcome!="overloaded"}[2m])) > 0.05
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ humanizePercentage $value }} of the loads of cache {{ $labels.cache }} fail.'
+
+      - alert: CacheAsideNotInvalidated
+        expr: sum by (cache) (cacheaside_failed_invalidations) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ humanize $value }} keys of cache {{ $labels.cache }} could not be invalidated, so other processes may read old values.'
+
+      - alert: CacheAsideInvalidationsDropped
+        expr: sum by (cache) (increase(cacheaside_dropped_invalidations_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Cache {{ $labels.cache }} gave up on invalidations in the last hour. Those keys keep their old values until they expire.'
+
+      - alert: CacheAsideFilterUnavailable
+        expr: sum by (cache) (rate(cacheaside_filter_checks_total{result="unavailable"}[5m])) > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: 'The Bloom filter of cache {{ $labels.cache }} lets {{ humanize $value }} keys a second through unchecked.'

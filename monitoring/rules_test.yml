@@ -7,6 +7,8 @@ tests:
       - {series: 'hotkey_key_redis_requests_per_second{instance="a",id="read",node="n"}', values: 3000x20}
       - {series: 'hotkey_key_redis_requests_per_second{instance="b",id="read",node="n",rule="other"}', values: 3000x20}
       - {series: 'hotkey_key_requests_per_second{instance="a",id="read",node="n",op="write"}', values: 10x20}
+      - {series: 'hotkey_key_requests_per_second{instance="b",id="read",node="n",op="read"}', values: 3000x20}
+      - {series: 'hotkey_key_requests_per_second{instance="b",id="large",node="n",op="read"}', values: 200x20}
       - {series: 'hotkey_key_bytes_per_second{instance="a",id="read",node="n",key="item:42",rule="item:*"}', values: 1x20}
       - {series: 'hotkey_key_redis_requests_per_second{instance="a",id="written",node="n"}', values: 7000x20}
       - {series: 'hotkey_key_requests_per_second{instance="a",id="written",node="n",op="write"}', values: 7000x20}
@@ -22,6 +24,7 @@ tests:
             exp_annotations:
               summary: Key read puts the load of 6k requests a second on n, mostly reads.
               key: 'item:42, rule item:*'
+              page: http://b/debug/hotkeys?q=read
               requests: 6k sent
               remedy: &reads Set MaxDelay, which keeps replies exact. If they may lag, set MaxStale, with LagOwnWrites if the process writes the key too. Limit is the last resort.
       - alertname: HotKeyWrites
@@ -31,6 +34,7 @@ tests:
             exp_annotations:
               summary: Key written puts the load of 7k requests a second on n, mostly writes.
               key: name not shown, rule none
+              page: http://a/debug/hotkeys?q=written
               requests: 7k sent
               remedy: &writes Set MaxDelay, which batches writes and folds increments. MaxStale with LagOwnWrites takes the reads off the key. Limit is the last resort.
       - alertname: HotKeyBandwidth
@@ -40,6 +44,7 @@ tests:
             exp_annotations:
               summary: Key large moves 200MiB a second through n.
               key: 'name not shown, rule blob:*'
+              page: http://b/debug/hotkeys?q=large
               remedy: Set MaxDelay, which folds identical reads. If replies may lag, set MaxStale. Limit is the last resort.
 
   - name: keys that are absorbed, limited, merely hot or hot for a moment
@@ -87,6 +92,7 @@ tests:
             exp_annotations:
               summary: Key flood puts the load of 7k requests a second on n, mostly writes.
               key: ''
+              page: http://new/debug/hotkeys?q=flood
               requests: 84k batched, 10k folded or cached, 5k refused, 1k sent
               remedy: *writes
       - alertname: HotKeyReachingRedis
@@ -96,6 +102,7 @@ tests:
             exp_annotations:
               summary: Key mixed puts the load of 6k requests a second on n, mostly reads.
               key: ''
+              page: http://new/debug/hotkeys?q=mixed
               requests: 28k batched, 1k folded or cached, 4k sent
               remedy: *reads
       - alertname: HotKeyRefused
@@ -105,7 +112,26 @@ tests:
             exp_annotations:
               summary: A Limit refuses 5k requests a second for key flood.
               key: ''
-              remedy: Set MaxDelay, or else MaxStale, so that fewer requests need Redis. Raise Limit only if the node has room.
+              page: http://new/debug/hotkeys?q=flood
+              remedy: &refused Set MaxDelay, or else MaxStale, so that fewer requests need Redis. Raise Limit only if the node has room.
+
+  - name: refusals that come in bursts, that no key's series shows, and that come once
+    interval: 15s
+    input_series:
+      - {series: 'hotkey_key_refused_requests_per_second{client="bursts",id="k",node="n"}', values: 0 80 0 0 0 80 0 0 20 80 0 0 0 80}
+      - {series: 'hotkey_limited_requests_total{client="bursts"}', values: 0+300x20}
+      - {series: 'hotkey_limited_requests_total{client="keyless"}', values: 0+150x20}
+      - {series: 'hotkey_key_refused_requests_per_second{client="keyless",id="other",node="n"}', values: 0x20}
+      - {series: 'hotkey_key_refused_requests_per_second{client="once",id="once",node="n"}', values: 0x10 500 0x9}
+      - {series: 'hotkey_limited_requests_total{client="once"}', values: 0x10 500x10}
+    alert_rule_test:
+      - alertname: HotKeyRefused
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: k, node: n}
+            exp_annotations: {summary: A Limit refuses 20 requests a second for key k., key: '', page: '', remedy: *refused}
+          - exp_labels: {severity: warning, client: keyless}
+            exp_annotations: {summary: A Limit refuses 10 requests a second of client keyless., key: '', page: '', remedy: *refused}
 
   - name: nodes; only the first client is both skewed and busy
     interval: 10s
@@ -192,6 +218,66 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: {severity: ticket, target: partial}
-            exp_annotations: {summary: 'The last scan of partial was incomplete, or is over two days old.'}
+            exp_annotations: {summary: 'The last scan of partial failed, was incomplete, or is over two days old.'}
           - exp_labels: {severity: ticket, target: old}
-            exp_annotations: {summary: 'The last scan of old was incomplete, or is over two days old.'}
+            exp_annotations: {summary: 'The last scan of old failed, was incomplete, or is over two days old.'}
+
+  - name: cacheaside; cache "well" has only passing troubles
+    interval: 10s
+    input_series:
+      - {series: 'cacheaside_open_breakers{cache="down",instance="a"}', values: 2x120}
+      - {series: 'cacheaside_open_breakers{cache="down",instance="b"}', values: 1x120}
+      - {series: 'cacheaside_open_breakers{cache="ill"}', values: 0x120}
+      - {series: 'cacheaside_open_breakers{cache="well"}', values: 0x117 1x3}
+      - {series: 'cacheaside_redis_errors_total{cache="down"}', values: 0+100x120}
+      - {series: 'cacheaside_redis_errors_total{cache="ill"}', values: 0+100x120}
+      - {series: 'cacheaside_redis_errors_total{cache="well"}', values: 0+1x120}
+      - {series: 'cacheaside_loads_total{cache="ill",outcome="overloaded"}', values: 0+500x120}
+      - {series: 'cacheaside_loads_total{cache="ill",outcome="failed"}', values: 0+25x120}
+      - {series: 'cacheaside_loads_total{cache="ill",outcome="done"}', values: 0+75x120}
+      - {series: 'cacheaside_loads_total{cache="well",outcome="overloaded"}', values: 0x115 9x5}
+      - {series: 'cacheaside_loads_total{cache="well",outcome="failed"}', values: 0+1x120}
+      - {series: 'cacheaside_loads_total{cache="well",outcome="done"}', values: 0+99x120}
+      - {series: 'cacheaside_failed_invalidations{cache="ill"}', values: 7x120}
+      - {series: 'cacheaside_failed_invalidations{cache="well"}', values: 0x115 3x5}
+      - {series: 'cacheaside_dropped_invalidations_total{cache="ill"}', values: 0x10 40x110}
+      - {series: 'cacheaside_dropped_invalidations_total{cache="well"}', values: 0x120}
+      - {series: 'cacheaside_filter_checks_total{cache="ill",result="unavailable"}', values: 0+300x120}
+      - {series: 'cacheaside_filter_checks_total{cache="well",result="unavailable"}', values: 0+300x12 3600x108}
+      - {series: 'cacheaside_filter_checks_total{cache="well",result="rejected"}', values: 0+300x120}
+    alert_rule_test:
+      - alertname: CacheAsideRedisDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cache: down}
+            exp_annotations: {summary: '2 processes of cache down cannot reach a shard, and send its reads to the database.'}
+      - alertname: CacheAsideRedisErrors
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cache: ill}
+            exp_annotations: {summary: 'Redis fails 10 commands a second of cache ill, though it is up.'}
+      - alertname: CacheAsideOverloaded
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cache: ill}
+            exp_annotations: {summary: 'MaxLoads or LoadRate refuses 50 loads a second of cache ill.'}
+      - alertname: CacheAsideLoadsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cache: ill}
+            exp_annotations: {summary: '25% of the loads of cache ill fail.'}
+      - alertname: CacheAsideNotInvalidated
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cache: ill}
+            exp_annotations: {summary: '7 keys of cache ill could not be invalidated, so other processes may read old values.'}
+      - alertname: CacheAsideInvalidationsDropped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cache: ill}
+            exp_annotations: {summary: 'Cache ill gave up on invalidations in the last hour. Those keys keep their old values until they expire.'}
+      - alertname: CacheAsideFilterUnavailable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket, cache: ill}
+            exp_annotations: {summary: 'The Bloom filter of cache ill lets 30 keys a second through unchecked.'}
