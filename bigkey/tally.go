@@ -5,8 +5,8 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/heatsink/heatsink/bigkey/internal/keygroup"
 	"github.com/heatsink/heatsink/bigkey/internal/measure"
+	"github.com/heatsink/heatsink/internal/keygroup"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/internal/command"
 )
 
 // Handler makes the hook's function for each chain of hooks that it ends.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/internal/command"
 )
 
 // CheckState ends serving if a pooled connection would answer differently after

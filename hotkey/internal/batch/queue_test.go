@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/heatsink/heatsink/hotkey/internal/command"
+	"github.com/heatsink/heatsink/internal/command"
 )
 
 func gets(n int) (cmds []redis.Cmder) {

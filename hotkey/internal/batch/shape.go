@@ -10,8 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
+	"github.com/heatsink/heatsink/internal/command"
 )
 
 // folding is how a call may become one with others.

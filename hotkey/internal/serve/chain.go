@@ -9,10 +9,10 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/batch"
-	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/limit"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/command"
 )
 
 // A command is cold if it has keys, none of which has a record, and does nothing

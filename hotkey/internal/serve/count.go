@@ -4,11 +4,11 @@ import (
 	"sync/atomic"
 
 	"github.com/heatsink/heatsink/hotkey/internal/batch"
-	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/fleet"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/stripe"
 )
 

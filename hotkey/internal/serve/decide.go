@@ -7,12 +7,12 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/cache"
-	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/fresh"
 	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/clock"
+	"github.com/heatsink/heatsink/internal/command"
 )
 
 // call is one command or one pipeline of the application. It lives on the stack.

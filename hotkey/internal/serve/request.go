@@ -6,9 +6,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/heatsink/heatsink/hotkey/internal/cache"
-	"github.com/heatsink/heatsink/hotkey/internal/command"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
+	"github.com/heatsink/heatsink/internal/command"
 )
 
 // request is a command on its way through the hook. It lives on the stack.
