@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -38,7 +39,7 @@ func TestAHangupDuringGradualNamesWhatIsLeft(t *testing.T) {
 	running <- child.Process
 	require.Error(t, child.Wait())
 
-	assert.Equal(t, exitIncomplete, child.ProcessState.ExitCode())
+	assert.Equal(t, cli.ExitIncomplete, child.ProcessState.ExitCode())
 	left := s.rdb.Keys(s.ctx, "*").Val()
 	require.Len(t, left, 1)
 	assert.Contains(t, out.String(), left[0])

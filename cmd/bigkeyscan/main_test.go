@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -63,7 +64,7 @@ func (s *session) run(words string, more ...string) result {
 
 func (s *session) runExactly(args ...string) result {
 	var stdout, stderr bytes.Buffer
-	return result{run(s.ctx, args, s.stdin, &stdout, &stderr), stdout.String(), stderr.String()}
+	return result{cli.Run(s.ctx, newRoot(), args, s.stdin, &stdout, &stderr), stdout.String(), stderr.String()}
 }
 
 func (s *session) expect(status int, words string, more ...string) result {
@@ -128,7 +129,7 @@ func TestMetrics(t *testing.T) {
 
 func TestExitStatus(t *testing.T) {
 	s := newSession(t).plant()
-	s.expect(exitFound, "--fail-on-found")
+	s.expect(cli.ExitFound, "--fail-on-found")
 	s.expect(0, "--fail-on-found --keep blob --keep cart:* --keep =*")
 	s.expect(0, "--fail-on-found --min-size 1.5GB --min-elements 5001")
 	s.expect(0, "--fail-on-found -n 1")
@@ -138,24 +139,24 @@ func TestExitStatus(t *testing.T) {
 		"unlink k --max-keys 0", "unlink k --min-idle 7", "unlink --from r --min-size 1GB", "unlink k --backup a --audit a",
 		"unlink k --pattern=", "unlink k --keep=", "unlink k --backup=", "--url=", "--pattern=", "scan --keep=",
 	} {
-		assert.Contains(t, s.expect(exitUsage, words).err, "--help")
+		assert.Contains(t, s.expect(cli.ExitUsage, words).err, "--help")
 	}
 
 	scans, _ := redistest.Calls(s.ctx, s.rdb, "scan")
-	assert.Contains(t, s.expect(exitFailed, "-o missing/report.json").err, "cannot write missing/report.json")
-	assert.Contains(t, s.expect(exitFailed, "-o .").err, "folder")
+	assert.Contains(t, s.expect(cli.ExitFailed, "-o missing/report.json").err, "cannot write missing/report.json")
+	assert.Contains(t, s.expect(cli.ExitFailed, "-o .").err, "folder")
 	after, _ := redistest.Calls(s.ctx, s.rdb, "scan")
 	assert.Equal(t, scans, after)
 
 	require.NoError(t, s.rdb.Do(s.ctx, "ACL", "SETUSER", "app", "on", "nopass", "~cart:*", "+@all").Err())
-	r := s.expect(exitIncomplete, "--user app --fail-on-found --format json")
+	r := s.expect(cli.ExitIncomplete, "--user app --fail-on-found --format json")
 	assert.Contains(t, r.stdout, `"complete": false`)
 	assert.Contains(t, r.err, "ACL SETUSER bigkeyscan-")
 
 	s.expect(0, "-o old.json")
 	old := s.file("old.json")
 	s.Kill()
-	s.expect(exitFailed, "-o old.json")
+	s.expect(cli.ExitFailed, "-o old.json")
 	assert.Equal(t, old, s.file("old.json"))
 }
 
@@ -164,7 +165,7 @@ func TestInterruptGivesAPartialReport(t *testing.T) {
 	var interrupt context.CancelFunc
 	s.ctx, interrupt = context.WithCancel(s.ctx)
 	addr := redistest.StartTripwire(t, s.Server, "\r\nSCAN\r\n", 1, func() bool { interrupt(); return true })
-	assert.Equal(t, exitIncomplete, s.runExactly("-u", "redis://"+addr, "-o", "report.json", "--resume", "checkpoint").status)
+	assert.Equal(t, cli.ExitIncomplete, s.runExactly("-u", "redis://"+addr, "-o", "report.json", "--resume", "checkpoint").status)
 	assert.Contains(t, s.file("report.json"), "interrupted")
 	assert.FileExists(t, "checkpoint")
 }
@@ -176,8 +177,8 @@ func TestPasswordsWorkAndAreNeverShown(t *testing.T) {
 	for status, commands := range map[int][]string{
 		0: {"-a " + password, "--user default --pass " + password, "--askpass", "-u redis://:" + encoded + "@" + s.Addr + "/3",
 			"-u redis://" + encoded + "@127.0.0.1 --format json", "-u redis://default:" + encoded + "@localhost:1 -h 127.0.0.1"},
-		exitFailed: {"", "-a hunter2", "-u redis://u:hunter2@" + s.Addr},
-		exitUsage: {"-u redis://:" + password + "@" + s.Addr, "-u redis://hunter2#@" + s.Addr, "-u http://:hunter2@" + s.Addr, "-u :hunter2@" + s.Addr,
+		cli.ExitFailed: {"", "-a hunter2", "-u redis://u:hunter2@" + s.Addr},
+		cli.ExitUsage: {"-u redis://:" + password + "@" + s.Addr, "-u redis://hunter2#@" + s.Addr, "-u http://:hunter2@" + s.Addr, "-u :hunter2@" + s.Addr,
 			"redis://:hunter2@" + s.Addr, "unlink redis://:hunter2@" + s.Addr, "-h redis://:hunter2@" + s.Addr, "-p hunter2", "-xahunter2", "hunter2"},
 	} {
 		for _, words := range commands {
@@ -200,7 +201,7 @@ func TestTLSAndSocket(t *testing.T) {
 	s.expect(0, "-u rediss://"+s.Addr+" --insecure "+pair)
 	s.expect(0, "-s", socket)
 	for _, words := range []string{"--tls " + pair, "--tls --insecure", "--sni other --cacert " + c.CertFile + " " + pair, "--cacert " + c.KeyFile} {
-		s.expect(exitFailed, words)
+		s.expect(cli.ExitFailed, words)
 	}
 }
 
@@ -210,28 +211,28 @@ func TestUnlinkRestoreAndSplit(t *testing.T) {
 
 	assert.Contains(t, s.expect(0, "unlink --from report.json --dry-run --yes").stdout, "Plan: remove 3 keys")
 	s.stdin = strings.NewReader("yes\n")
-	assert.Contains(t, s.expect(exitUsage, "unlink --from report.json").err, "--yes")
-	s.expect(exitFailed, "unlink --from report.json --yes --backup report.json")
-	s.expect(exitFailed, "unlink --from report.json --yes --backup missing/backup")
-	s.expect(exitFailed, "unlink --from report.json --yes --audit missing/audit")
+	assert.Contains(t, s.expect(cli.ExitUsage, "unlink --from report.json").err, "--yes")
+	s.expect(cli.ExitFailed, "unlink --from report.json --yes --backup report.json")
+	s.expect(cli.ExitFailed, "unlink --from report.json --yes --backup missing/backup")
+	s.expect(cli.ExitFailed, "unlink --from report.json --yes --audit missing/audit")
 	s.expect(0, "-o report.csv")
-	assert.Contains(t, s.expect(exitFailed, "unlink --from report.csv --yes").err, "not a JSON report")
+	assert.Contains(t, s.expect(cli.ExitFailed, "unlink --from report.csv --yes").err, "not a JSON report")
 	assert.NoFileExists(t, "bigkeyscan-audit.jsonl")
 	assert.Contains(t, s.expect(0, "unlink --from report.json --yes --min-idle 1.5d").stdout, "3 skipped")
 	require.EqualValues(t, 4, s.keys())
 
 	s.stdin = strings.NewReader(s.file("report.json"))
 	assert.Contains(t, s.expect(0, "unlink --from - --yes --keep blob --backup backup").stdout, "2 keys unlinked, 1 skipped.")
-	assert.Contains(t, s.expect(exitIncomplete, "unlink user:1 blob --yes").stdout, "user:1 (db 0): it is not big")
+	assert.Contains(t, s.expect(cli.ExitIncomplete, "unlink user:1 blob --yes").stdout, "user:1 (db 0): it is not big")
 	assert.Equal(t, 3, strings.Count(s.file("bigkeyscan-audit.jsonl"), `"unlinked"`))
 	require.EqualValues(t, 1, s.keys())
 
-	s.expect(exitFailed, "restore report.json")
+	s.expect(cli.ExitFailed, "restore report.json")
 	assert.Contains(t, s.expect(0, "restore backup").stdout, "2 keys restored.")
-	s.expect(exitIncomplete, "restore backup")
+	s.expect(cli.ExitIncomplete, "restore backup")
 	assert.Contains(t, s.expect(0, "split cart:1 --parts 3 --prefix part").stdout, "part2")
 	assert.True(t, s.rdb.HExists(s.ctx, "part"+strconv.Itoa(bigkey.Part("77", 3)), "77").Val())
-	s.expect(exitFailed, "split cart:1 --parts 3 --prefix part")
+	s.expect(cli.ExitFailed, "split cart:1 --parts 3 --prefix part")
 	s.expect(0, "split --parts 2 --", hostile)
 }
 
@@ -247,7 +248,7 @@ func TestVersionAndCompletion(t *testing.T) {
 
 func TestDuration(t *testing.T) {
 	for text, want := range map[string]time.Duration{"7d": 7 * 24 * time.Hour, "1h30m": 90 * time.Minute, "1m1d": 0, "999999d": 0, "-1s": 0} {
-		var d duration
+		var d cli.Duration
 		assert.Equal(t, want == 0, d.Set(text) != nil, text)
 		assert.Equal(t, want, time.Duration(d))
 	}

@@ -7,10 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 )
 
 func writeOutcome(w io.Writer, o bigkey.Outcome) {
-	fmt.Fprintf(w, "%-8s  %s (db %d)", o.Result, nameText(o.Key.Name), o.Key.DB)
+	fmt.Fprintf(w, "%-8s  %s (db %d)", o.Result, cli.NameText(o.Key.Name), o.Key.DB)
 	if o.Reason != "" {
 		fmt.Fprint(w, ": ", o.Reason)
 	}
@@ -24,7 +25,7 @@ func conclude(cmd *cobra.Command, outcomes []bigkey.Outcome, wanted bigkey.Resul
 		counts[o.Result]++
 	}
 	if len(outcomes) > 0 || err == nil {
-		fmt.Fprintf(cmd.OutOrStdout(), "%s %s", plural(counts[wanted], "key"), wanted)
+		fmt.Fprintf(cmd.OutOrStdout(), "%s %s", cli.Plural(counts[wanted], "key"), wanted)
 		for _, result := range []bigkey.Result{bigkey.Skipped, bigkey.Left, bigkey.Unfinished} {
 			if counts[result] > 0 {
 				fmt.Fprintf(cmd.OutOrStdout(), ", %d %s", counts[result], result)
@@ -34,13 +35,13 @@ func conclude(cmd *cobra.Command, outcomes []bigkey.Outcome, wanted bigkey.Resul
 	}
 	switch missed := counts[bigkey.Left] + counts[bigkey.Unfinished]; {
 	case err != nil && cmd.Context().Err() != nil:
-		return incomplete("interrupted")
+		return cli.Incomplete("interrupted")
 	case err != nil && counts[wanted]+counts[bigkey.Unfinished] > 0:
-		return incomplete("%w", err)
+		return cli.Incomplete("%w", err)
 	case err != nil:
-		return failed(err)
+		return cli.Failed(err)
 	case missed > 0:
-		return incomplete("%s could not be %s", plural(missed, "key"), wanted)
+		return cli.Incomplete("%s could not be %s", cli.Plural(missed, "key"), wanted)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -41,7 +42,7 @@ func TestOutputReplacesOnlyReports(t *testing.T) {
 	require.NoError(t, os.Symlink("backup", "link"))
 	for _, name := range strings.Fields("backup link audit checkpoint notes package.json sheet.csv log node.prom") {
 		before := s.file(name)
-		assert.Contains(t, s.expect(exitFailed, "-o", name).err, name+" is not an earlier report")
+		assert.Contains(t, s.expect(cli.ExitFailed, "-o", name).err, name+" is not an earlier report")
 		assert.Equal(t, before, s.file(name))
 	}
 }
@@ -49,7 +50,7 @@ func TestOutputReplacesOnlyReports(t *testing.T) {
 func TestOutputSparesAFileThatAppearsDuringTheScan(t *testing.T) {
 	s := newSession(t).plant()
 	addr := redistest.StartTripwire(t, s.Server, "\r\nSCAN\r\n", 1, func() bool { return os.WriteFile("out", []byte("mine"), 0o600) == nil })
-	assert.Equal(t, exitFailed, s.runExactly("-u", "redis://"+addr, "-o", "out").status)
+	assert.Equal(t, cli.ExitFailed, s.runExactly("-u", "redis://"+addr, "-o", "out").status)
 	assert.Equal(t, "mine", s.file("out"))
 }
 
@@ -60,12 +61,12 @@ func TestAStuntedScanKeepsTheEarlierReport(t *testing.T) {
 		s.expect(0, "-o", name)
 		good := s.file(name)
 		r := s.interruptScan("-o", name)
-		assert.Equal(t, exitIncomplete, r.status)
+		assert.Equal(t, cli.ExitIncomplete, r.status)
 		assert.Contains(t, r.err, name+".partial")
 		assert.FileExists(t, name+".partial")
 		assert.Equal(t, good, s.file(name))
 
-		s.expect(exitIncomplete, "--user app -o", name)
+		s.expect(cli.ExitIncomplete, "--user app -o", name)
 		assert.Equal(t, name != "r.prom", good == s.file(name), name)
 	}
 	assert.Regexp(t, `bigkey_scan_complete\S+ 0\n`, s.file("r.prom"))

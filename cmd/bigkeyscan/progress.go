@@ -5,6 +5,8 @@ import (
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
+
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 )
 
 // progress is a bar on a terminal. The zero progress shows nothing.
@@ -14,7 +16,7 @@ type progress struct {
 }
 
 func startProgress(w io.Writer) progress {
-	if _, ok := terminal(w); !ok {
+	if _, ok := cli.Terminal(w); !ok {
 		return progress{}
 	}
 	screen := mpb.New(mpb.WithOutput(w), mpb.WithWidth(40))
@@ -22,7 +24,7 @@ func startProgress(w io.Writer) progress {
 		mpb.PrependDecorators(decor.Name("scanning ")),
 		mpb.AppendDecorators(
 			decor.Any(func(s decor.Statistics) string {
-				return " " + numberText(s.Current) + " of " + plural(s.Total, "key") + ", "
+				return " " + cli.NumberText(s.Current) + " of " + cli.Plural(s.Total, "key") + ", "
 			}),
 			decor.Elapsed(decor.ET_STYLE_GO),
 		),

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 )
 
 func newRestore(conn *connection) *cobra.Command {
@@ -13,16 +14,16 @@ func newRestore(conn *connection) *cobra.Command {
 		Short: "Bring back the keys that unlink --backup saved; it overwrites nothing",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := rejectEmpty(cmd.Flags(), "pattern"); err != nil {
+			if err := cli.RejectEmpty(cmd.Flags(), "pattern"); err != nil {
 				return err
 			}
 			server, db, err := conn.resolve(cmd)
 			if err != nil {
 				return err
 			}
-			file, err := openInput(cmd, args[0])
+			file, err := cli.OpenInput(cmd, args[0])
 			if err != nil {
-				return failed(err)
+				return cli.Failed(err)
 			}
 			defer func() { _ = file.Close() }()
 			opts.DB, opts.OnOutcome = db, func(o bigkey.Outcome) { writeOutcome(cmd.OutOrStdout(), o) }

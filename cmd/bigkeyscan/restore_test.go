@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
@@ -17,12 +18,12 @@ func TestRestoreTakesEveryPatternAndSaysWhichMatchNothing(t *testing.T) {
 	}
 	s.expect(0, "unlink --min-size 1 --yes --backup backup", names...)
 
-	assert.Contains(t, s.expect(exitFailed, "restore backup --pattern nope*").err, `--pattern "nope*" matches no key in the backup`)
-	assert.Contains(t, s.expect(exitFailed, "restore backup -n 3").err, "no key of database 3")
-	assert.Contains(t, s.expect(exitUsage, "restore backup --pattern=").err, "is empty")
+	assert.Contains(t, s.expect(cli.ExitFailed, "restore backup --pattern nope*").err, `--pattern "nope*" matches no key in the backup`)
+	assert.Contains(t, s.expect(cli.ExitFailed, "restore backup -n 3").err, "no key of database 3")
+	assert.Contains(t, s.expect(cli.ExitUsage, "restore backup --pattern=").err, "is empty")
 	assert.Empty(t, s.rdb.Keys(s.ctx, "*").Val())
 
 	s.expect(0, "restore backup --pattern cache[eu]:catalog --pattern", keyname.Text(hostile))
-	assert.Contains(t, s.expect(exitIncomplete, "restore backup --pattern typo --pattern a").err, `"typo" matches no key`)
+	assert.Contains(t, s.expect(cli.ExitIncomplete, "restore backup --pattern typo --pattern a").err, `"typo" matches no key`)
 	assert.ElementsMatch(t, names[:3], s.rdb.Keys(s.ctx, "*").Val())
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/atomicfile"
 )
 
@@ -58,7 +59,7 @@ func newScan(conn *connection) *cobra.Command {
 	f.StringVar(&s.opts.Checkpoint, "resume", "", "keep a checkpoint in this `file`, and go on from it if it exists")
 	f.StringVar(&s.format, "format", "", "table, json, csv or prometheus (default: by the extension of -o, or table)")
 	f.StringVarP(&s.output, "output", "o", "", "write the report to this `file`, which must be new or an earlier report")
-	f.Var(positive[int]{&s.top}, "top", "how many keys and patterns the table and the metrics show")
+	f.Var(cli.Positive[int]{N: &s.top}, "top", "how many keys and patterns the table and the metrics show")
 	f.BoolVar(&s.showKeys, "show-keys", false, "put key names and patterns in Prometheus labels")
 	f.StringVar(&s.target, "target", "", "the Prometheus label target (default: the address, and what narrows the scan)")
 	f.BoolVar(&s.failOnFound, "fail-on-found", false, "exit with 4 if there is a big key that --keep does not accept")
@@ -68,7 +69,7 @@ func newScan(conn *connection) *cobra.Command {
 
 func (s *scanCommand) run(cmd *cobra.Command) error {
 	// A report of more keys than were meant is what unlink would go by.
-	if err := rejectEmpty(cmd.Flags(), "pattern", "keep", "target"); err != nil {
+	if err := cli.RejectEmpty(cmd.Flags(), "pattern", "keep", "target"); err != nil {
 		return err
 	}
 	s.format = cmp.Or(s.format, formatByExtension[strings.ToLower(filepath.Ext(s.output))], "table")
@@ -84,7 +85,7 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 			return errors.New("-o and --resume name the same file")
 		}
 		if _, err := checkOutput(s.output); err != nil {
-			return failed(err)
+			return cli.Failed(err)
 		}
 	}
 	server, db, err := s.conn.resolve(cmd)
@@ -99,16 +100,16 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 		err = s.write(cmd, report)
 	}
 	if err != nil {
-		return failed(err)
+		return cli.Failed(err)
 	}
 	if s.format != "table" || s.output != "" {
 		writeCaveats(cmd.ErrOrStderr(), report)
 	}
 	switch {
 	case !report.Complete:
-		return incomplete("the report is incomplete")
+		return cli.Incomplete("the report is incomplete")
 	case s.failOnFound && report.Found > 0:
-		return exitError{exitFound, fmt.Errorf("found %s", plural(report.Found, "big key"))}
+		return cli.Exit(cli.ExitFound, fmt.Errorf("found %s", cli.Plural(report.Found, "big key")))
 	}
 	return nil
 }
@@ -116,7 +117,7 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 func (s *scanCommand) write(cmd *cobra.Command, report *bigkey.Report) error {
 	if s.output == "" {
 		w := bufio.NewWriter(cmd.OutOrStdout())
-		return cmp.Or(s.render(w, report), w.Flush())
+		return cmp.Or(s.render(cmd, w, report), w.Flush())
 	}
 	path := s.output
 	earlier, err := checkOutput(path) // again, as the scan may have taken hours
@@ -133,7 +134,7 @@ func (s *scanCommand) write(cmd *cobra.Command, report *bigkey.Report) error {
 	if s.format == "prometheus" {
 		mode = 0o644
 	}
-	return atomicfile.Write(path, mode, func(w io.Writer) error { return s.render(w, report) })
+	return atomicfile.Write(path, mode, func(w io.Writer) error { return s.render(cmd, w, report) })
 }
 
 // keepsEarlier reports whether an earlier report is worth more than this one. Metrics
@@ -143,7 +144,7 @@ func (s *scanCommand) keepsEarlier(ctx context.Context, r *bigkey.Report) bool {
 }
 
 // render leaves errors of w, which is buffered, to its Flush.
-func (s *scanCommand) render(w io.Writer, report *bigkey.Report) error {
+func (s *scanCommand) render(cmd *cobra.Command, w io.Writer, report *bigkey.Report) error {
 	switch s.format {
 	case "json":
 		encoder := json.NewEncoder(w)
@@ -156,7 +157,7 @@ func (s *scanCommand) render(w io.Writer, report *bigkey.Report) error {
 		if s.showKeys {
 			named = s.top
 		}
-		return writeMetrics(w, report, cmp.Or(s.target, targetOf(report, s.conn.server.MasterName)), named)
+		return writeMetrics(w, report, cmp.Or(s.target, targetOf(report, cmd.Flag("master-name").Value.String())), named)
 	default:
 		writeTable(w, report, s.top)
 	}

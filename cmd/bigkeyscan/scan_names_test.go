@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
@@ -21,7 +22,7 @@ func TestAScanTakesNamesAsTypedOrPrinted(t *testing.T) {
 		require.NoError(t, err)
 		for _, text := range []string{name, keyname.Text(name), strconv.Quote(name), rows[1][0]} {
 			assert.NotContains(t, s.expect(0, "--fail-on-found --keep", text).stdout, "matches no", text)
-			assert.Contains(t, s.expect(exitFound, "--fail-on-found --pattern", text).stdout, "Scanned 1 key,", text)
+			assert.Contains(t, s.expect(cli.ExitFound, "--fail-on-found --pattern", text).stdout, "Scanned 1 key,", text)
 		}
 		require.NoError(t, s.rdb.Del(s.ctx, name).Err())
 	}

@@ -7,11 +7,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 )
 
 func newSplit(conn *connection) *cobra.Command {
 	var opts bigkey.SplitOptions
-	var form nameForm
+	var form cli.NameForm
 	cmd := &cobra.Command{
 		Use:               "split KEY --parts N",
 		Short:             "Copy a hash, set, list or sorted set into smaller keys; the key stays",
@@ -21,7 +22,7 @@ func newSplit(conn *connection) *cobra.Command {
 			if opts.Parts < 2 || opts.Parts > bigkey.MaxParts {
 				return fmt.Errorf("give --parts, from 2 to %d", bigkey.MaxParts)
 			}
-			names, asPrinted, err := form.read(args)
+			names, asPrinted, err := form.Read(args)
 			if err != nil {
 				return err
 			}
@@ -32,23 +33,23 @@ func newSplit(conn *connection) *cobra.Command {
 			opts.Key, opts.AsPrinted, opts.DB = names[0], asPrinted, *cmp.Or(db, new(0))
 			parts, err := bigkey.Split(cmd.Context(), server, opts)
 			if err != nil {
-				return failed(err)
+				return cli.Failed(err)
 			}
 			rows := [][]string{{"ELEMENTS", "NODE", "KEY"}}
 			for _, part := range parts {
-				rows = append(rows, []string{numberText(*part.Elements), part.Node, nameText(part.Name)})
+				rows = append(rows, []string{cli.NumberText(*part.Elements), part.Node, cli.NameText(part.Name)})
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Copied the %s, which is unchanged.\n", parts[0].Type)
 			title := "Pages, in order"
 			if parts[0].Type == "hash" || parts[0].Type == "set" {
 				title = fmt.Sprintf("Parts (a member is in part crc32(member) %% %d, which is bigkey.Part)", opts.Parts)
 			}
-			writeRows(cmd.OutOrStdout(), title, rows)
+			cli.WriteRows(cmd.OutOrStdout(), title, rows)
 			return nil
 		},
 	}
 	f := cmd.Flags()
-	form.register(f)
+	form.Register(f)
 	f.IntVar(&opts.Parts, "parts", 0, "how many keys to make")
 	f.StringVar(&opts.Prefix, "prefix", "", "what comes before a part's number in its name (default KEY:)")
 	f.BoolVar(&opts.AllowEviction, "allow-eviction", false, allowEvictionHelp)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
 
@@ -37,7 +38,7 @@ func TestOnlyYesOnATerminalRemoves(t *testing.T) {
 		assert.Contains(t, s.expect(status, "unlink blob").err, "Remove 1 key from "+s.Addr)
 	}
 	for _, typed := range []string{"\n", "y\n", "no\n", "yes please\n", "\x04"} {
-		answer(typed, exitFailed)
+		answer(typed, cli.ExitFailed)
 	}
 	assert.EqualValues(t, 4, s.keys())
 	answer("yes\n", 0)
@@ -60,7 +61,7 @@ func TestProgressShowsOnATerminal(t *testing.T) {
 		return true
 	})
 	var stdout strings.Builder
-	require.Zero(t, run(s.ctx, []string{"-u", "redis://" + addr}, s.stdin, &stdout, program))
+	require.Zero(t, cli.Run(s.ctx, newRoot(), []string{"-u", "redis://" + addr}, s.stdin, &stdout, program))
 	assert.Contains(t, stdout.String(), "Found 3 big keys")
 	assert.NotContains(t, stdout.String(), "scanning")
 }

@@ -4,32 +4,15 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/heatsink/heatsink/bigkey"
-	"github.com/heatsink/heatsink/internal/keyname"
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 )
-
-// nameText returns a key's name as inert text, in quotes where its ends would not show.
-func nameText(name string) string {
-	text := keyname.Text(name)
-	if text == "" || strings.TrimSpace(text) != text {
-		return `"` + text + `"`
-	}
-	return text
-}
-
-func bytesText(n int64) string  { return humanize.IBytes(uint64(max(n, 0))) }
-func numberText(n int64) string { return humanize.Comma(n) }
-
-func plural[T int | int64](n T, noun string) string { return english.Plural(int(n), noun, "") }
 
 func sizeText(k bigkey.Key) string {
 	if k.Bytes != nil && k.Accuracy != bigkey.Exact {
-		return "~" + bytesText(*k.Bytes)
+		return "~" + cli.BytesText(*k.Bytes)
 	}
-	return optional(k.Bytes, bytesText, "?")
+	return optional(k.Bytes, cli.BytesText, "?")
 }
 
 func optional(n *int64, text func(int64) string, missing string) string {
@@ -43,7 +26,7 @@ func secondsText(n int64) string {
 	const minute, hour, day, year = 60, 60 * 60, 24 * 60 * 60, 365 * 24 * 60 * 60
 	switch {
 	case n >= 10*year:
-		return numberText(n/year) + "y"
+		return cli.NumberText(n/year) + "y"
 	case n >= 2*day:
 		return fmt.Sprintf("%dd", n/day)
 	case n >= 2*hour:

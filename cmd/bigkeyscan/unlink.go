@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
@@ -19,7 +20,7 @@ type unlinkCommand struct {
 	conn        *connection
 	which       bigkey.UnlinkOptions
 	how         bigkey.RunOptions
-	form        nameForm
+	form        cli.NameForm
 	from, audit string
 	yes, dryRun bool
 }
@@ -38,9 +39,9 @@ func newUnlink(conn *connection) *cobra.Command {
 	f.StringVar(&u.from, "from", "", "the JSON report `file` of a scan; - is standard input")
 	patternFlag(f, &u.which.Patterns)
 	f.StringArrayVar(&u.which.Keep, "keep", nil, "spare keys that match this `glob` or have this name; may be repeated")
-	u.form.register(f)
-	f.Var((*duration)(&u.which.MinIdle), "min-idle", "spare keys used on any node within this time, or since the scan")
-	f.Var(positive[int]{&u.which.MaxKeys}, "max-keys", "remove at most this many keys, largest first")
+	u.form.Register(f)
+	f.Var((*cli.Duration)(&u.which.MinIdle), "min-idle", "spare keys used on any node within this time, or since the scan")
+	f.Var(cli.Positive[int]{N: &u.which.MaxKeys}, "max-keys", "remove at most this many keys, largest first")
 	thresholdFlags(f, &u.which.Thresholds, ", for key names; given alone, it alone counts")
 	f.BoolVar(&u.which.ConsumerGroups, "consumer-groups", false, "also remove streams that have consumer groups")
 	f.BoolVar(&u.which.TrustAddress, "trust-address", false, "without INFO, take a report of the same address to be of this server")
@@ -61,26 +62,26 @@ func (u *unlinkCommand) run(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	u.which.DB = db
-	if u.which.Names, u.which.AsPrinted, err = u.form.read(names); err != nil {
+	if u.which.Names, u.which.AsPrinted, err = u.form.Read(names); err != nil {
 		return err
 	}
 	if err := u.readReport(cmd); err != nil {
-		return failed(err)
+		return cli.Failed(err)
 	}
 	plan, err := bigkey.PlanUnlink(cmd.Context(), server, u.which)
 	if err != nil {
-		return failed(err)
+		return cli.Failed(err)
 	}
 	if err := u.show(cmd.OutOrStdout(), plan); err != nil {
-		return failed(err)
+		return cli.Failed(err)
 	}
 	if u.dryRun && plan.Unchecked > 0 {
-		return incomplete("%s could not be checked", plural(plan.Unchecked, "key"))
+		return cli.Incomplete("%s could not be checked", cli.Plural(plan.Unchecked, "key"))
 	} else if u.dryRun {
 		return nil
 	}
 	if len(plan.Keys) > 0 && !u.yes {
-		if err := confirm(cmd, fmt.Sprintf("Remove %s from %s?", plural(len(plan.Keys), "key"), cmp.Or(server.Addr, server.Socket))); err != nil {
+		if err := cli.Confirm(cmd, fmt.Sprintf("Remove %s from %s?", cli.Plural(len(plan.Keys), "key"), cmp.Or(server.Addr, server.Socket)), "nothing was removed"); err != nil {
 			return err
 		}
 	}
@@ -88,7 +89,7 @@ func (u *unlinkCommand) run(cmd *cobra.Command, names []string) error {
 }
 
 func (u *unlinkCommand) checkFlags(cmd *cobra.Command, names []string) error {
-	switch err := rejectEmpty(cmd.Flags(), "from", "pattern", "keep", "backup", "audit"); {
+	switch err := cli.RejectEmpty(cmd.Flags(), "from", "pattern", "keep", "backup", "audit"); {
 	case err != nil:
 		return err
 	case (u.from == "") == (len(names) == 0):
@@ -100,7 +101,7 @@ func (u *unlinkCommand) checkFlags(cmd *cobra.Command, names []string) error {
 	}
 	if u.how.Backup != "" {
 		if err := checkNew(u.how.Backup); err != nil {
-			return failed(err)
+			return cli.Failed(err)
 		}
 	}
 	return nil
@@ -110,7 +111,7 @@ func (u *unlinkCommand) readReport(cmd *cobra.Command) error {
 	if u.from == "" {
 		return nil
 	}
-	file, err := openInput(cmd, u.from)
+	file, err := cli.OpenInput(cmd, u.from)
 	if err != nil {
 		return err
 	}
@@ -135,14 +136,14 @@ func (u *unlinkCommand) show(out io.Writer, plan *bigkey.Plan) error {
 		for _, k := range plan.Keys {
 			bytes += value(k.Bytes)
 			rows = append(rows, []string{
-				sizeText(k), keyname.Text(k.Type), optional(k.Elements, numberText, "?"), k.Node, strconv.Itoa(k.DB), nameText(k.Name),
+				sizeText(k), keyname.Text(k.Type), optional(k.Elements, cli.NumberText, "?"), k.Node, strconv.Itoa(k.DB), cli.NameText(k.Name),
 			})
 		}
 		backup := "WITHOUT a backup"
 		if u.how.Backup != "" {
 			backup = "with a backup in " + u.how.Backup
 		}
-		writeRows(&text, fmt.Sprintf("Plan: remove %s, %s, %s", plural(len(plan.Keys), "key"), bytesText(int64(bytes)), backup), rows)
+		cli.WriteRows(&text, fmt.Sprintf("Plan: remove %s, %s, %s", cli.Plural(len(plan.Keys), "key"), cli.BytesText(int64(bytes)), backup), rows)
 		fmt.Fprintln(&text)
 	}
 	for _, note := range plan.Notes {
@@ -158,7 +159,7 @@ func (u *unlinkCommand) execute(cmd *cobra.Command, plan *bigkey.Plan) error {
 	}
 	log, err := os.OpenFile(u.audit, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return failed(fmt.Errorf("nothing was removed: --audit: %w", err))
+		return cli.Failed(fmt.Errorf("nothing was removed: --audit: %w", err))
 	}
 	u.how.Audit = log
 	u.how.OnOutcome = func(o bigkey.Outcome) { writeOutcome(cmd.OutOrStdout(), o) }

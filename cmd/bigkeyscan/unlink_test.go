@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
@@ -16,9 +17,9 @@ func TestANameThatFitsTwoKeysRemovesNeither(t *testing.T) {
 	printed, exact := keyname.Text(hostile), base64.StdEncoding.EncodeToString([]byte(hostile))
 	require.NoError(t, s.rdb.Copy(s.ctx, hostile, printed, 0, false).Err())
 	for _, words := range []string{"unlink --yes blob --", "split --parts 2 --"} {
-		assert.Contains(t, s.expect(exitFailed, words, printed).err, "--base64 "+exact)
+		assert.Contains(t, s.expect(cli.ExitFailed, words, printed).err, "--base64 "+exact)
 	}
-	s.expect(exitUsage, "unlink --yes --base64 cart:1")
+	s.expect(cli.ExitUsage, "unlink --yes --base64 cart:1")
 	require.EqualValues(t, 5, s.keys())
 
 	s.expect(0, "unlink --yes --base64", exact)
@@ -29,7 +30,7 @@ func TestANameThatFitsTwoKeysRemovesNeither(t *testing.T) {
 func TestPatternsRepeatAndAMissIsShownWithThePlan(t *testing.T) {
 	s := newSession(t).plant()
 	assert.Contains(t, s.expect(0, "-o report.json --keep blub").err, `--keep "blub" matches no big key`)
-	r := s.expect(exitUsage, "unlink --from report.json --pattern blob --pattern cart:* --keep blub")
+	r := s.expect(cli.ExitUsage, "unlink --from report.json --pattern blob --pattern cart:* --keep blub")
 	assert.Contains(t, r.stdout, "Plan: remove 2 keys")
 	assert.Contains(t, r.stdout, `--keep "blub" matches no key`)
 }
@@ -39,7 +40,7 @@ func TestADryRunThatCannotReachANodeIsIncomplete(t *testing.T) {
 	require.NotEqual(t, c.Owner(t, "a"), c.Owner(t, "b"))
 	s := sessionOn(t, c.Owner(t, "a"))
 	c.Owner(t, "b").Kill()
-	r := s.expect(exitIncomplete, "unlink --dry-run b")
+	r := s.expect(cli.ExitIncomplete, "unlink --dry-run b")
 	assert.Contains(t, r.stdout, "cannot connect")
 	assert.NotContains(t, r.stdout, "no key to remove")
 }

@@ -2,6 +2,8 @@
 package keyname
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"regexp"
 	"slices"
 	"strconv"
@@ -40,4 +42,11 @@ func Readings(text string) []string {
 		}
 	}
 	return names
+}
+
+// ID returns what stands for a name where that must not show, as in an alert:
+// the first 12 hex digits of its SHA-256.
+func ID(name string) string {
+	digest := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(digest[:6])
 }

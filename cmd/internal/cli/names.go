@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"encoding/base64"
@@ -8,15 +8,16 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// nameForm is how the arguments of a command spell their keys.
-type nameForm struct{ base64 bool }
+// NameForm is how the arguments of a command spell their keys.
+type NameForm struct{ base64 bool }
 
-func (n *nameForm) register(f *pflag.FlagSet) {
+// Register adds --base64.
+func (n *NameForm) Register(f *pflag.FlagSet) {
 	f.BoolVar(&n.base64, "base64", false, "the key names are in base64, like a report's key_base64")
 }
 
-// read returns the names, and whether they may be in the form in which they are printed.
-func (n *nameForm) read(args []string) (names []string, asPrinted bool, err error) {
+// Read returns the names, and whether they may be in the form in which they are printed.
+func (n *NameForm) Read(args []string) (names []string, asPrinted bool, err error) {
 	if !n.base64 {
 		return args, true, nil
 	}

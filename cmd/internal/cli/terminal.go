@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 	"golang.org/x/term"
 )
 
-// terminal returns the file descriptor of a stream that is a terminal.
-func terminal(stream any) (fd int, ok bool) {
+// Terminal returns the file descriptor of a stream that is a terminal.
+func Terminal(stream any) (fd int, ok bool) {
 	file, ok := stream.(*os.File)
 	if !ok {
 		return 0, false
@@ -53,10 +53,10 @@ func readLine(in io.Reader) (string, error) {
 
 func askPassword(cmd *cobra.Command) (string, error) {
 	read := func() (string, error) { return readLine(cmd.InOrStdin()) }
-	if fd, ok := terminal(cmd.InOrStdin()); ok {
+	if fd, ok := Terminal(cmd.InOrStdin()); ok {
 		state, err := term.GetState(fd)
 		if err != nil {
-			return "", failed(err)
+			return "", Failed(err)
 		}
 		defer func() { _ = term.Restore(fd, state) }() // Ctrl-C would leave the echo off
 		fmt.Fprint(cmd.ErrOrStderr(), "Password: ")
@@ -68,14 +68,16 @@ func askPassword(cmd *cobra.Command) (string, error) {
 	}
 	password, err := await(cmd.Context(), read)
 	if err != nil {
-		return "", failed(fmt.Errorf("no password was given: %w", err))
+		return "", Failed(fmt.Errorf("no password was given: %w", err))
 	}
 	return password, nil
 }
 
-func confirm(cmd *cobra.Command, question string) error {
-	if _, ok := terminal(cmd.InOrStdin()); !ok {
-		return errors.New("nothing was removed: there is no terminal to ask on; give --yes to go ahead")
+// Confirm returns nil only if the user types yes on a terminal. Otherwise the
+// error begins with declined, such as "nothing was removed".
+func Confirm(cmd *cobra.Command, question, declined string) error {
+	if _, ok := Terminal(cmd.InOrStdin()); !ok {
+		return errors.New(declined + ": there is no terminal to ask on; give --yes to go ahead")
 	}
 	fmt.Fprint(cmd.ErrOrStderr(), question+" Type yes to go ahead: ")
 	answer, err := await(cmd.Context(), func() (string, error) { return readLine(cmd.InOrStdin()) })
@@ -83,7 +85,7 @@ func confirm(cmd *cobra.Command, question string) error {
 		fmt.Fprintln(cmd.ErrOrStderr())
 	}
 	if !strings.EqualFold(strings.TrimSpace(answer), "yes") {
-		return failed(errors.New("nothing was removed"))
+		return Failed(errors.New(declined))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -13,16 +13,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/internal/deployment"
 )
 
-// connection is the flags that every command takes. Most are redis-cli's.
-type connection struct {
-	server                 bigkey.Server
+// Connection is the flags that every command takes. Most are redis-cli's.
+type Connection struct {
+	login, sentinelLogin   deployment.Login
+	socket, masterName     string
+	timeout                time.Duration
+	maxLoad                float64
+	sentinelVariable       string
 	url, host              string
 	port                   uint16
 	db                     uint32
@@ -30,17 +36,21 @@ type connection struct {
 	sni, caCert, cert, key string
 }
 
-func (c *connection) register(f *pflag.FlagSet) {
+// Register adds the flags to a root command that has its name, and so to all under it.
+func (c *Connection) Register(root *cobra.Command) {
+	f := root.PersistentFlags()
+	c.sentinelVariable = strings.ToUpper(root.Name()) + "_SENTINEL_AUTH"
+	f.Bool("help", false, "show this help") // as in redis-cli, -h is the host
 	f.StringVarP(&c.url, "url", "u", "", "redis://[user:password@]host[:port][/db], or rediss:// for TLS")
 	f.StringVarP(&c.host, "host", "h", "127.0.0.1", "a server, a Sentinel or any node of a cluster")
 	f.Uint16VarP(&c.port, "port", "p", 6379, "its `port`")
-	f.StringVarP(&c.server.Socket, "socket", "s", "", "a Unix socket, in place of host and port")
+	f.StringVarP(&c.socket, "socket", "s", "", "a Unix socket, in place of host and port")
 	f.Uint32VarP(&c.db, "db", "n", 0, "the database's `number` (default: all, or 0 for key names)")
 	for _, flag := range []*pflag.Flag{f.Lookup("port"), f.Lookup("db")} {
 		flag.Value = decimal{flag.Value}
 	}
-	f.StringVar(&c.server.Username, "user", "", "ACL user name")
-	f.StringVarP(&c.server.Password, "pass", "a", "", "password; REDISCLI_AUTH keeps it out of the process list")
+	f.StringVar(&c.login.User, "user", "", "ACL user name")
+	f.StringVarP(&c.login.Password, "pass", "a", "", "password; REDISCLI_AUTH keeps it out of the process list")
 	f.BoolVar(&c.askPass, "askpass", false, "ask for the password")
 	f.BoolVar(&c.tls, "tls", false, "connect with TLS")
 	f.StringVar(&c.sni, "sni", "", "the name that the servers' certificates must have")
@@ -48,46 +58,49 @@ func (c *connection) register(f *pflag.FlagSet) {
 	f.StringVar(&c.cert, "cert", "", "the client's certificate `file`")
 	f.StringVar(&c.key, "key", "", "the client's private key `file`")
 	f.BoolVar(&c.insecure, "insecure", false, "do not verify the servers' certificates")
-	f.StringVar(&c.server.MasterName, "master-name", "", "only this master of a Sentinel")
-	f.StringVar(&c.server.SentinelUsername, "sentinel-user", "", "the Sentinel's own user name")
-	f.StringVar(&c.server.SentinelPassword, "sentinel-pass", "", "the Sentinel's own password; or BIGKEYSCAN_SENTINEL_AUTH")
-	c.server.Timeout = bigkey.DefaultTimeout
-	f.Var((*duration)(&c.server.Timeout), "timeout", "how long a server may stay silent")
-	f.Float64Var(&c.server.MaxLoad, "max-load", bigkey.DefaultMaxLoad, "the most of a server's time to take, in `percent`; 100 is unpaced")
+	f.StringVar(&c.masterName, "master-name", "", "only this master of a Sentinel")
+	f.StringVar(&c.sentinelLogin.User, "sentinel-user", "", "the Sentinel's own user name")
+	f.StringVar(&c.sentinelLogin.Password, "sentinel-pass", "", "the Sentinel's own password; or "+c.sentinelVariable)
+	c.timeout = bigkey.DefaultTimeout
+	f.Var((*Duration)(&c.timeout), "timeout", "how long a server may stay silent")
+	f.Float64Var(&c.maxLoad, "max-load", bigkey.DefaultMaxLoad, "the most of a server's time to take, in `percent`; 100 is unpaced")
 	f.BoolP("cluster", "c", false, "ignored: a cluster is recognised by itself")
 	_ = f.MarkHidden("cluster")
 }
 
-// resolve returns the server, and the database if one was named. A flag overrules the URL.
-func (c *connection) resolve(cmd *cobra.Command) (server bigkey.Server, db *int, err error) {
+// Resolve returns the way to the servers, and the database if one was named. A flag overrules the URL.
+func (c *Connection) Resolve(cmd *cobra.Command) (d *deployment.Dialer, db *int, err error) {
 	flags := cmd.Flags()
-	if err := rejectEmpty(flags, "url", "host", "socket", "master-name"); err != nil {
-		return server, nil, err
+	if err := RejectEmpty(flags, "url", "host", "socket", "master-name"); err != nil {
+		return nil, nil, err
 	}
-	if !(c.server.MaxLoad > 0 && c.server.MaxLoad <= 100) {
-		return server, nil, errors.New("--max-load must be above 0 and at most 100")
+	if !(c.maxLoad > 0 && c.maxLoad <= 100) {
+		return nil, nil, errors.New("--max-load must be above 0 and at most 100")
 	}
 	if strings.ContainsAny(c.host, "@/") || c.url == "" && slices.ContainsFunc(flags.Args(), redisURL.MatchString) {
-		return server, nil, errors.New("a URL goes after -u")
+		return nil, nil, errors.New("a URL goes after -u")
 	}
 	if db, err = c.applyURL(flags); err != nil {
-		return server, nil, err
+		return nil, nil, err
 	}
 	if flags.Changed("db") {
 		db = new(int(c.db))
 	}
-	server = c.server
-	if server.Socket == "" {
-		server.Addr = net.JoinHostPort(strings.Trim(c.host, "[]"), strconv.Itoa(int(c.port)))
+	d = &deployment.Dialer{
+		Addr: c.socket, Unix: c.socket != "", MasterName: c.masterName,
+		Login: c.login, SentinelLogin: c.sentinelLogin, Timeout: c.timeout, Share: c.maxLoad / 100,
 	}
-	if server.TLS, err = c.tlsConfig(); err != nil {
-		return server, nil, failed(err)
+	if !d.Unix {
+		d.Addr = net.JoinHostPort(strings.Trim(c.host, "[]"), strconv.Itoa(int(c.port)))
 	}
-	server.SentinelPassword = cmp.Or(server.SentinelPassword, os.Getenv("BIGKEYSCAN_SENTINEL_AUTH"))
-	if server.Password = cmp.Or(server.Password, os.Getenv("REDISCLI_AUTH")); c.askPass {
-		server.Password, err = askPassword(cmd)
+	if d.TLS, err = c.tlsConfig(); err != nil {
+		return nil, nil, Failed(err)
 	}
-	return server, db, err
+	d.SentinelLogin.Password = cmp.Or(d.SentinelLogin.Password, os.Getenv(c.sentinelVariable))
+	if d.Login.Password = cmp.Or(d.Login.Password, os.Getenv("REDISCLI_AUTH")); c.askPass {
+		d.Login.Password, err = askPassword(cmd)
+	}
+	return d, db, err
 }
 
 var redisURL = regexp.MustCompile(`^(redis|valkey)s?://`)
@@ -95,7 +108,7 @@ var redisURL = regexp.MustCompile(`^(redis|valkey)s?://`)
 // errURL repeats nothing of the URL: in a malformed one, any part may be the password.
 var errURL = errors.New("-u must be redis://[user:password@]host[:port][/db], with special characters percent-encoded")
 
-func (c *connection) applyURL(flags *pflag.FlagSet) (db *int, err error) {
+func (c *Connection) applyURL(flags *pflag.FlagSet) (db *int, err error) {
 	if c.url == "" {
 		return nil, nil
 	}
@@ -130,7 +143,7 @@ func (c *connection) applyURL(flags *pflag.FlagSet) (db *int, err error) {
 	return db, nil
 }
 
-func (c *connection) tlsConfig() (*tls.Config, error) {
+func (c *Connection) tlsConfig() (*tls.Config, error) {
 	if !c.tls && !c.insecure && c.sni+c.caCert+c.cert+c.key == "" {
 		return nil, nil
 	}
