@@ -16,8 +16,8 @@ const (
 
 // Report is what one scan saw.
 type Report struct {
-	Version int    `json:"version"`
-	Keys    []Key  `json:"keys"` // hottest first
+	Version int   `json:"version"`
+	Keys    []Key `json:"keys"` // hottest first
 }
 
 // Key is a key on one node.
