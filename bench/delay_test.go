@@ -156,9 +156,19 @@ func BenchmarkLoop(b *testing.B) {
 			server, _ := startShop(b)
 			rdb, plain := server.Client(b), server.Client(b)
 			hooked(b, rdb, delayAll)
-			// Turns are long, so that the waits that it does try are counted.
-			compare(b, 50_000, repeat(b, "heatsink", 1, func(i int) error { return work.goRedis(rdb, i) }),
-				repeat(b, "plain", 1, func(i int) error { return work.goRedis(plain, i) }))
+			// The turns are added up, since a median would hide the few waits.
+			var took [2]time.Duration
+			for range 10_000 {
+				for _, i := range rand.Perm(2) {
+					start := time.Now()
+					for range 10 {
+						require.NoError(b, work.goRedis([]*redis.Client{rdb, plain}[i], 0))
+					}
+					took[i] += time.Since(start)
+				}
+			}
+			b.ReportMetric(float64(took[0])/100_000, "ns/op")
+			b.ReportMetric(float64(took[1])/float64(took[0]), "x-plain")
 		})
 	}
 }
