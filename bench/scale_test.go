@@ -75,3 +75,30 @@ func BenchmarkTenfold(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkSetRulesStall reports the longest GET of a key that is turning hot,
+// while 1,000 globs are matched against 4,000 hot keys.
+func BenchmarkSetRulesStall(b *testing.B) {
+	rdb := redistest.Start(b).Client(b)
+	hk := hooked(b, rdb, hotkey.Config{Threshold: 10})
+	for _, key := range names("item:"+strings.Repeat("k", 40), 4000) {
+		require.NoError(b, hk.Pin(key, time.Hour))
+	}
+	var rules []hotkey.Rule
+	for _, prefix := range names("*:other", 1000) {
+		rules = append(rules, hotkey.Rule{Match: prefix + ":*"})
+	}
+	var longest time.Duration
+	keys, reads := names("new:", 100_000), 0
+	for b.Loop() {
+		done := make(chan error, 1)
+		go func() { done <- hk.SetRules(rules) }()
+		for ; len(done) == 0; reads++ {
+			start := time.Now()
+			rdb.Get(ctx, keys[reads/4%len(keys)])
+			longest = max(longest, time.Since(start))
+		}
+		require.NoError(b, <-done)
+	}
+	b.ReportMetric(longest.Seconds()*1000, "longest-GET-ms")
+}

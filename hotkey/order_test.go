@@ -352,3 +352,16 @@ func TestAHookThatIsNotOnItsClientSaysSo(t *testing.T) {
 		})
 	}
 }
+
+func TestAHookAddedToANodeHoldsForAKeyThatIsCachedAlready(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	r := rigOf(t, server, ringOf(server), cacheAll())
+	require.NoError(t, r.outside.MSet(bg, "k", "raw", "0:k", "0").Err())
+	r.cached("k")
+	addToNodes(t, r.rdb, tenantHook{})
+	r.await("the hook has stopped", func() bool {
+		require.Equal(t, "0", r.rdb.Get(asTenant("0"), "k").Val())
+		return r.metric("count_only", "node_hook_rewrites") == 1
+	})
+}
