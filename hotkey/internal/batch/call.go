@@ -48,7 +48,8 @@ func (q *Queue) Do(ctx context.Context, cmd redis.Cmder, t Terms) (Result, error
 	if !batched {
 		return Result{}, q.alone(&c, func() error { return q.Process(ctx, cmd) })
 	}
-	return c.Result, q.retry(&c, err, func(cmd redis.Cmder) error { return q.Process(ctx, cmd) })
+	err = q.retry(&c, err, func(cmd redis.Cmder) error { return q.Process(ctx, cmd) })
+	return c.Result, err
 }
 
 // DoAll is the Node's Pipeline for commands that all join. They stay in order.

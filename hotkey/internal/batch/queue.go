@@ -242,8 +242,10 @@ func (q *Queue) tryRoute(b *batch, overdue bool) (send, decided bool) {
 	case len(b.members) == 1 && !crowded:
 	case crowded && !overdue && q.flights >= nearFlights && q.floor < nearLatency:
 		return false, false
-	case q.ready(q.flights), b.lane.delay > 0 && q.mayDial(q.flights): // MaxDelay prefers a handshake to calls that go alone
+	case q.ready(q.flights):
 		send = true
+	case b.lane.delay > 0 && !q.Options.ContextTimeoutEnabled && q.mayDial(q.flights):
+		send = true // MaxDelay prefers a handshake to calls that go alone, unless it could cost a deadline
 	case b.wasHeld && len(b.members) > max(q.idleForSingles(), 1):
 		// Set free at once, they would need connections that they did not need one by one.
 		send = true
