@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -68,10 +69,6 @@ func newScan(conn *connection) *cobra.Command {
 }
 
 func (s *scanCommand) run(cmd *cobra.Command) error {
-	// A report of more keys than were meant is what unlink would go by.
-	if err := cli.RejectEmpty(cmd.Flags(), "pattern", "keep", "target"); err != nil {
-		return err
-	}
 	s.format = cmp.Or(s.format, formatByExtension[strings.ToLower(filepath.Ext(s.output))], "table")
 	if !slices.Contains(formats, s.format) {
 		return fmt.Errorf("--format must be one of %s", strings.Join(formats, ", "))
@@ -88,18 +85,14 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 			return cli.Failed(err)
 		}
 	}
-	server, db, err := s.conn.resolve(cmd)
+	report, err := s.scan(cmd)
 	if err != nil {
+		if s.format == "prometheus" && cmd.Context().Err() == nil {
+			err = errors.Join(err, s.writeFailure(cmd))
+		}
 		return err
 	}
-	bar := startProgress(cmd.ErrOrStderr())
-	s.opts.DB, s.opts.OnProgress = db, bar.update
-	report, err := bigkey.Scan(cmd.Context(), server, s.opts)
-	bar.stop()
-	if err == nil {
-		err = s.write(cmd, report)
-	}
-	if err != nil {
+	if err := s.write(cmd, report); err != nil {
 		return cli.Failed(err)
 	}
 	if s.format != "table" || s.output != "" {
@@ -114,10 +107,48 @@ func (s *scanCommand) run(cmd *cobra.Command) error {
 	return nil
 }
 
+func (s *scanCommand) scan(cmd *cobra.Command) (*bigkey.Report, error) {
+	// A report of more keys than were meant is what unlink would go by.
+	if err := cli.RejectEmpty(cmd.Flags(), "pattern", "keep", "target"); err != nil {
+		return nil, err
+	}
+	server, db, err := s.conn.resolve(cmd)
+	if err != nil {
+		return nil, err
+	}
+	bar := startProgress(cmd.ErrOrStderr())
+	defer bar.stop()
+	s.opts.DB, s.opts.OnProgress = db, bar.update
+	s.target = cmp.Or(s.target, targetOf(server, s.opts))
+	report, err := bigkey.Scan(cmd.Context(), server, s.opts)
+	if err != nil {
+		return nil, cli.Failed(err)
+	}
+	return report, nil
+}
+
+// writeFailure makes a scan that gave no report show in the metrics. If the flags
+// gave no address, the file's name says which job it is.
+func (s *scanCommand) writeFailure(cmd *cobra.Command) error {
+	target := cmp.Or(s.target, s.output, "unknown")
+	if s.output == "" {
+		return writeFailedMetrics(cmd.OutOrStdout(), nil, target)
+	}
+	exists, err := checkOutput(s.output)
+	var earlier []byte
+	if exists {
+		earlier, err = os.ReadFile(s.output)
+	}
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(s.output, s.fileMode(), func(w io.Writer) error { return writeFailedMetrics(w, earlier, target) })
+}
+
 func (s *scanCommand) write(cmd *cobra.Command, report *bigkey.Report) error {
 	if s.output == "" {
 		w := bufio.NewWriter(cmd.OutOrStdout())
-		return cmp.Or(s.render(cmd, w, report), w.Flush())
+		return cmp.Or(s.render(w, report), w.Flush())
 	}
 	path := s.output
 	earlier, err := checkOutput(path) // again, as the scan may have taken hours
@@ -129,12 +160,15 @@ func (s *scanCommand) write(cmd *cobra.Command, report *bigkey.Report) error {
 	if err != nil {
 		return err
 	}
-	// Key names may be secret; metrics have them only on request, and their collector runs as another user.
-	var mode fs.FileMode = 0o600
+	return atomicfile.Write(path, s.fileMode(), func(w io.Writer) error { return s.render(w, report) })
+}
+
+// Key names may be secret; metrics have them only on request, and their collector runs as another user.
+func (s *scanCommand) fileMode() fs.FileMode {
 	if s.format == "prometheus" {
-		mode = 0o644
+		return 0o644
 	}
-	return atomicfile.Write(path, mode, func(w io.Writer) error { return s.render(cmd, w, report) })
+	return 0o600
 }
 
 // keepsEarlier reports whether an earlier report is worth more than this one. Metrics
@@ -144,7 +178,7 @@ func (s *scanCommand) keepsEarlier(ctx context.Context, r *bigkey.Report) bool {
 }
 
 // render leaves errors of w, which is buffered, to its Flush.
-func (s *scanCommand) render(cmd *cobra.Command, w io.Writer, report *bigkey.Report) error {
+func (s *scanCommand) render(w io.Writer, report *bigkey.Report) error {
 	switch s.format {
 	case "json":
 		encoder := json.NewEncoder(w)
@@ -157,7 +191,7 @@ func (s *scanCommand) render(cmd *cobra.Command, w io.Writer, report *bigkey.Rep
 		if s.showKeys {
 			named = s.top
 		}
-		return writeMetrics(w, report, cmp.Or(s.target, targetOf(report, cmd.Flag("master-name").Value.String())), named)
+		return writeMetrics(w, report, s.target, named)
 	default:
 		writeTable(w, report, s.top)
 	}
