@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/heatsink/heatsink/hotkey"
+	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 func scrapeText(t *testing.T, hooks ...*hotkey.Hook) string {
@@ -56,7 +57,7 @@ func TestNamesReachNoMetricOrLogUnlessShown(t *testing.T) {
 	}
 	for name := range strings.FieldsSeq(`hot_keys promotions_total requests_total limited_requests_total absorbable_requests_total
 		batchable_requests_total batches_total key_redis_round_trips_per_second key_refused_requests_per_second
-		node_commands_total oversized_replies_total count_only dropped_events_total
+		failed_requests_total key_failed_requests_per_second node_commands_total oversized_replies_total count_only dropped_events_total
 		key_requests_per_second key_bytes_per_second key_redis_requests_per_second key_redis_bytes_per_second
 		local_bytes local_capacity_bytes local_entries local_fills_total local_evictions_total
 		invalidations_total tracking_links replica_failures_total fleet_up fleet_hot_keys fleet_failures_total`) {
@@ -204,4 +205,82 @@ func TestANodesCommandsLeaveOutTheFoldedAndTheRefused(t *testing.T) {
 		return r.metric("requests_total", "shared") > 100 && r.metric("limited_requests_total") > 0
 	})
 	assert.LessOrEqual(t, r.metric("node_commands_total"), r.metric("requests_total", "redis")+r.metric("requests_total", "batched")+10)
+}
+
+func TestFailedRequestsAreCountedOnEveryWay(t *testing.T) {
+	t.Parallel()
+	onEveryClient(t, hotkey.Config{Window: maxWindow}, nil, func(t *testing.T, r *rig) {
+		r.heat("{t}hot")
+		for _, key := range []string{"{t}hot", "{t}cold"} {
+			require.NoError(t, r.outside.SAdd(bg, key, 1).Err())
+			before := r.metric("failed_requests_total")
+			r.get("{t}missing")
+			r.rdb.EvalSha(bg, strings.Repeat("0", 40), []string{key})
+			assert.Equal(t, before, r.metric("failed_requests_total"), "these are routine")
+			r.get(key)
+			r.rdb.Incr(bg, key)
+			for _, pipe := range []redis.Pipeliner{r.rdb.Pipeline(), r.rdb.TxPipeline()} {
+				pipe.Get(bg, "{t}missing")
+				pipe.Get(bg, key)
+				pipe.SCard(bg, key)
+				_, _ = pipe.Exec(bg)
+			}
+			assert.Equal(t, before+4, r.metric("failed_requests_total"), key)
+		}
+		k := r.hotKey("{t}hot")
+		assert.InEpsilon(t, 4.0/7, k.Failed/(k.Reads+k.Writes), 0.01)
+		assert.Positive(t, r.metric("key_failed_requests_per_second", k.ID))
+	})
+}
+
+func TestNeitherFailedNorRefusedRequestsAreAbsorbed(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	proxy := redistest.StartProxy(t, server)
+	r := rigOn(t, server, &redis.Options{Addr: proxy.Addr, ReadTimeout: 200 * time.Millisecond, MaxRetries: -1}, hotkey.Config{
+		Window: maxWindow, Rules: []hotkey.Rule{{Match: "limited", Limit: 1}, {Match: "*", MaxDelay: 20 * time.Millisecond}},
+	})
+	r.heat("warm", "hung", "limited")
+	r.await("reads are folded, and writes refused", func() bool {
+		inParallel(20, func(int) { r.get("warm") })
+		r.rdb.Incr(bg, "limited")
+		return r.metric("requests_total", "shared") > 0 && r.hotKey("limited").Refused > 0
+	})
+	proxy.Silence()
+	inParallel(20, func(int) { assert.Error(t, r.rdb.Get(bg, "hung").Err()) })
+	_, keys := r.page()
+	hung := r.hotKey("hung")
+	assert.Equal(t, hung.Reads, hung.Failed)
+	assert.Zero(t, hung.Absorbed+r.hotKey("limited").Absorbed)
+	assert.Contains(t, keys["hung"].Why, "fail")
+	assert.Empty(t, keys["hung"].Remedies)
+	assert.Contains(t, keys["limited"].Why, "refuses")
+}
+
+func TestLoadIsChargedToTheNodeThatTakesIt(t *testing.T) {
+	t.Parallel()
+	c := redistest.StartCluster(t, 1, 1)
+	r := rigOf(t, c.Primaries[0], func(tb testing.TB) *redis.ClusterClient {
+		return redistest.Closing(tb, redis.NewClusterClient(&redis.ClusterOptions{Addrs: c.Addrs(), ReadOnly: true}))
+	}, hotkey.Config{Window: maxWindow})
+	r.heat("read", "piped", "fresh", "mixed")
+	for key, want := range map[string]struct {
+		onReplica float64
+		request   func(key string)
+	}{
+		"read": {1, func(key string) { r.get(key) }},
+		"piped": {1, func(key string) {
+			_, _ = r.rdb.Pipelined(bg, func(p redis.Pipeliner) error { return p.Get(bg, key).Err() })
+		}},
+		"fresh": {0, func(key string) { r.rdb.Get(hotkey.Fresh(bg), key) }},
+		"mixed": {0.5, func(key string) { r.get(key); r.rdb.Incr(bg, key) }},
+	} {
+		for range 200 {
+			want.request(key)
+		}
+		for _, name := range []string{"key_requests_per_second", "key_redis_requests_per_second", "key_redis_round_trips_per_second"} {
+			replica, primary := r.metric(name, idOf(key), c.Replicas[0].Addr), r.metric(name, idOf(key), c.Primaries[0].Addr)
+			assert.InDelta(t, want.onReplica, replica/(replica+primary), 0.1, "%s of %s", name, key)
+		}
+	}
 }

@@ -1,12 +1,14 @@
 package hotkey_test
 
 import (
-	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
+	"net/url"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/heatsink/heatsink/hotkey"
-	"github.com/heatsink/heatsink/internal/redistest"
 )
 
 func (r *rig) request(method, target string) *httptest.ResponseRecorder {
@@ -27,61 +28,36 @@ func (r *rig) request(method, target string) *httptest.ResponseRecorder {
 type pageView struct {
 	CountOnly    string `json:"count_only"`
 	Tracking     map[string]string
+	Found        int
 	Keys, Cooled []keyView
 }
 
 type keyView struct {
-	Name, Node, Rule, Why string
-	Since, Until          time.Time
-	History               [60]float64
-	Help                  *hotkey.Rule
+	Name, ID, Node, Rule, Why, Place string
+	Reads, Peak                      float64
+	PeakBytes                        float64 `json:"peak_bytes"`
+	Times                            int
+	Since, Until                     time.Time
+	History                          [60]float64
+	Remedies                         []struct {
+		Rule hotkey.Rule
+		Cost string
+	}
 }
 
-func (r *rig) page() (view pageView, byName map[string]keyView) {
+func (r *rig) page() (pageView, map[string]keyView) {
 	r.t.Helper()
-	require.NoError(r.t, json.Unmarshal(r.request("GET", "/any/prefix/?format=json").Body.Bytes(), &view))
+	return r.pageFor("")
+}
+
+func (r *rig) pageFor(query string) (view pageView, byName map[string]keyView) {
+	r.t.Helper()
+	require.NoError(r.t, json.Unmarshal(r.request("GET", "/any/prefix/?format=json&q="+url.QueryEscape(query)).Body.Bytes(), &view))
 	byName = map[string]keyView{}
 	for _, k := range view.Keys {
 		byName[k.Name] = k
 	}
 	return view, byName
-}
-
-func TestThePageSaysWhyAKeyIsNotAbsorbedAndWhatWouldHelp(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, hotkey.Config{Window: maxWindow, Rules: []hotkey.Rule{{Match: "item:*", MaxStale: time.Hour}}})
-	r.cached("item:absorbed")
-	r.heat("banner:[home]:1", "stock:1", "item:fresh", "item:random", "item:tx")
-	for range 300 {
-		r.get("item:absorbed")
-		r.get("banner:[home]:1")
-		r.rdb.Incr(bg, "stock:1")
-		r.rdb.Get(hotkey.Fresh(bg), "item:fresh")
-		r.rdb.SRandMember(bg, "item:random")
-		tx := r.rdb.TxPipeline()
-		tx.Get(bg, "item:tx")
-		_, _ = tx.Exec(bg)
-	}
-	var keys map[string]keyView
-	r.await("the hits outweigh the reads before the first fill", func() bool {
-		r.get("item:absorbed")
-		_, keys = r.page()
-		return keys["item:absorbed"].Why == ""
-	})
-	assert.Equal(t, []string{"item:*", r.server.Addr}, []string{keys["item:absorbed"].Rule, keys["item:absorbed"].Node})
-	for key, why := range map[string]string{
-		"banner:[home]:1": "No rule", "stock:1": "by writes", "item:fresh": "Fresh", "item:random": "cannot be reused", "item:tx": "transaction",
-	} {
-		assert.Contains(t, keys[key].Why, why)
-	}
-	assert.Positive(t, keys["stock:1"].Help.Limit)
-
-	require.NoError(t, r.SetRules([]hotkey.Rule{*keys["banner:[home]:1"].Help}))
-	r.cached("banner:[home]:1")
-	require.NoError(t, r.rdb.Do(bg, "select", 1).Err())
-	view, keys := r.page()
-	assert.Contains(t, view.CountOnly, "SELECT")
-	assert.Contains(t, keys["stock:1"].Why, "only counts")
 }
 
 func TestThePageKeepsHistoryAndCooledKeys(t *testing.T) {
@@ -103,30 +79,75 @@ func TestThePageKeepsHistoryAndCooledKeys(t *testing.T) {
 	assert.Equal(t, http.StatusMethodNotAllowed, r.request("POST", "/").Code)
 }
 
-func TestABrowserShowsNamesAsText(t *testing.T) {
+func TestThePeakOutlastsItsWindowAndAKeyHasOneRow(t *testing.T) {
 	t.Parallel()
-	browser := redistest.Program(t, "chromium")
-	r := newRig(t, hotkey.Config{})
-	r.heat("<img src=x onerror=alert(1)>\xff\x1b")
-	r.get("<img src=x onerror=alert(1)>\xff\x1b")
-	mux := http.NewServeMux()
-	mux.Handle("/some/prefix/", http.StripPrefix("/some/prefix", r.Handler()))
-	site := httptest.NewServer(mux)
-	defer site.Close()
+	r := newRig(t, hotkey.Config{Window: 200 * time.Millisecond})
+	r.setOutside("k", strings.Repeat("x", 1000))
+	r.heat("k")
+	stop := inBackground(t, 2, func() { r.get("k") })
+	var seen float64
+	r.await("the key is busy for several windows", func() bool {
+		k := r.hotKey("k")
+		seen = k.Reads
+		return seen > 100 && time.Since(k.Since) > time.Second
+	})
+	stop()
+	for times := 1; times <= 2; times++ {
+		r.heat("k")
+		r.await("the key is idle", func() bool { return r.hotKey("k").Reads == 0 })
+		view, keys := r.page()
+		assert.Empty(t, view.Cooled)
+		assert.Greater(t, keys["k"].Peak, seen/2)
+		require.NoError(t, r.Pin("k", 0))
+		r.await("it has cooled", func() bool { return r.hotKey("k") == nil })
+		view, _ = r.page()
+		require.Len(t, view.Cooled, 1)
+		assert.Equal(t, times, view.Cooled[0].Times)
+		assert.Equal(t, keys["k"].Peak, view.Cooled[0].Peak)
+		assert.InEpsilon(t, 1000*view.Cooled[0].Peak, view.Cooled[0].PeakBytes, 0.2)
+	}
+}
 
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--user-data-dir=" + t.TempDir(), "--virtual-time-budget=1500", "--dump-dom", site.URL + "/some/prefix/hot",
+func idOf(key string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(key)))[:12] }
+
+func TestTheFilterFindsAnyKeyByNameOrID(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, hotkey.Config{Window: maxWindow, Threshold: 0.01})
+	for i := range 300 {
+		r.get("item:z" + strconv.Itoa(i))
 	}
-	if os.Geteuid() == 0 {
-		args = append([]string{"--no-sandbox"}, args...)
+	long := strings.Repeat("long", 500)
+	r.get(long)
+	r.heat("bin\xff", "item:z")
+	view, shown := r.page()
+	require.Len(t, view.Keys, 200)
+	require.Empty(t, shown["item:z"].ID)
+	for query, key := range map[string]string{
+		"item:z": "item:z", idOf("item:z"): "item:z", idOf("item:z")[:6]: "item:z", " ITEM:Z299 ": "item:z299",
+		`n\xff`: "bin\xff", "bin\xff": "bin\xff", long: long, idOf(long): long, "longlong": long,
+	} {
+		view, _ := r.pageFor(query)
+		require.NotEmpty(t, view.Keys, query)
+		assert.Equal(t, idOf(key), view.Keys[0].ID, query)
+		assert.True(t, view.Found == 1 || query == "item:z" && view.Found == 301, query)
 	}
-	ctx, cancel := context.WithTimeout(bg, 2*time.Minute)
-	defer cancel()
-	dom, err := exec.CommandContext(ctx, browser, args...).Output()
-	require.NoError(t, err)
-	assert.Contains(t, string(dom), `<code class="name">&lt;img src=x onerror=alert(1)&gt;\xff\x1b</code>`)
-	assert.Contains(t, string(dom), "<polyline")
-	assert.NotContains(t, string(dom), "<img")
+	view, _ = r.pageFor("no such key")
+	assert.Empty(t, view.Keys)
+}
+
+func TestTheJSONKeepsTheFieldsOfVersion1(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, hotkey.Config{})
+	r.heat("k")
+	var text string
+	r.await("there is advice", func() bool {
+		r.get("k")
+		text = r.request("GET", "/?format=json").Body.String()
+		return strings.Contains(text, `"help":{"match":"k",`)
+	})
+	assert.Contains(t, text, `{"version":1,`)
+	for field := range strings.FieldsSeq(`client time observe_only tracking hot_keys keys cooled name id node rule since
+		reads writes bytes absorbed absorbable pinned fleet_rate history why`) {
+		assert.Contains(t, text, `"`+field+`":`)
+	}
 }

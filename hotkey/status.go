@@ -15,7 +15,7 @@ type Key struct {
 	// Name is the key, as raw bytes. For one over 1 KiB, it is the start and a digest.
 	Name string
 	// ID stands for the key in metrics and logs: the first 12 hex digits of the
-	// SHA-256 of Name.
+	// SHA-256 of the whole key.
 	ID string
 	// Node is the address of the key's primary, or empty while that is unknown.
 	Node string
@@ -34,6 +34,8 @@ type Key struct {
 	Absorbable float64
 	// Refused is the part of Reads and Writes that a Limit refused.
 	Refused float64
+	// Failed is the part that got no answer or an error reply. None of it is Absorbed.
+	Failed float64
 	// RoundTrips is what the requests cost the Node in reads and writes on its
 	// sockets. A command in a batch or pipeline counts for its part of one.
 	RoundTrips float64
@@ -67,8 +69,9 @@ func (h *Hook) Hot() []Key { return convert(h.status.Hot(), func(k status.Key) K
 func (h *Hook) Collector() prometheus.Collector { return h.status.Collector() }
 
 // Handler returns the live page, which works under any path. It answers with
-// JSON for "?format=json" or "Accept: application/json". It is read-only, but it
-// shows key names whatever the rules say, so mount it as privately as pprof.
+// JSON for "?format=json" or "Accept: application/json", and "?q=" filters by name
+// or ID. It is read-only, but it shows key names whatever the rules say, so mount
+// it as privately as pprof.
 func (h *Hook) Handler() http.Handler { return h.status.Page() }
 
 func (c *Config) forStatus() status.Config {

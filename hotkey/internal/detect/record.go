@@ -1,11 +1,13 @@
 package detect
 
 import (
+	"crypto/sha256"
 	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/keyname"
 	"github.com/heatsink/heatsink/internal/rules"
 	"github.com/heatsink/heatsink/internal/stripe"
 	"github.com/heatsink/heatsink/window"
@@ -23,7 +25,7 @@ const (
 type Traffic struct {
 	Reads, Writes        uint32
 	Absorbed, Absorbable uint32
-	Refused              uint32
+	Refused, Failed      uint32
 	Bytes, AbsorbedBytes float32
 	RoundTrips           float32
 }
@@ -32,7 +34,7 @@ type Traffic struct {
 func (t Traffic) Plus(u Traffic) Traffic {
 	return Traffic{
 		t.Reads + u.Reads, t.Writes + u.Writes, t.Absorbed + u.Absorbed, t.Absorbable + u.Absorbable,
-		t.Refused + u.Refused, t.Bytes + u.Bytes, t.AbsorbedBytes + u.AbsorbedBytes, t.RoundTrips + u.RoundTrips,
+		t.Refused + u.Refused, t.Failed + u.Failed, t.Bytes + u.Bytes, t.AbsorbedBytes + u.AbsorbedBytes, t.RoundTrips + u.RoundTrips,
 	}
 }
 
@@ -46,7 +48,7 @@ func Heat(requests, bytes float64) float64 { return max(requests, bytes*DefaultR
 type Record[S any] struct {
 	hot  atomic.Pointer[Hot[S]]
 	rule atomic.Pointer[rules.Rule]
-	Name string // for a Long key, its start and a digest
+	Name string // for a Long key, its start, and last its SHA-256 in hex
 	Long bool   // over MaxKeyBytes
 
 	contending  atomic.Bool // it waits for room among the hot keys
@@ -77,7 +79,8 @@ type Hot[S any] struct {
 
 	// Each of these counts two fields of Traffic.
 	requests, moved, absorbed, other stripe.Counter
-	tallied                          [5][2]int64 // their totals and that of Hits at the last tally; guarded by mu
+	tallied                          [5][2]int64   // their totals and that of Hits at the last tally; guarded by mu
+	failed                           atomic.Uint32 // since the last tally
 }
 
 // IfHot returns nil for a candidate, and for a nil record.
@@ -86,6 +89,14 @@ func (r *Record[S]) IfHot() *Hot[S] {
 		return nil
 	}
 	return r.hot.Load()
+}
+
+// ID returns the first 12 hex digits of the SHA-256 of the whole key that has this Name.
+func ID(name string, long bool) string {
+	if long {
+		return name[len(name)-2*sha256.Size:][:12]
+	}
+	return keyname.ID(name)
 }
 
 // Rule returns the rule that matches the key.
@@ -118,6 +129,9 @@ func (k *Hot[S]) count(t Traffic) {
 	add(&k.moved, int(t.RoundTrips*tripParts), int(t.Bytes))
 	add(&k.absorbed, int(t.Absorbed), int(t.AbsorbedBytes))
 	add(&k.other, int(t.Refused), int(t.Absorbable))
+	if t.Failed > 0 {
+		k.failed.Add(t.Failed)
+	}
 }
 
 // tally moves what is new in the counters into the window, and returns the Hits.
@@ -134,6 +148,7 @@ func (k *Hot[S]) tally(at time.Duration) int64 {
 		Reads: uint32(hits[0] + requests[0]), Writes: uint32(requests[1]), Bytes: float32(hits[1] + moved[1]),
 		Absorbed: uint32(hits[0] + absorbed[0]), AbsorbedBytes: float32(hits[1] + absorbed[1]),
 		Refused: uint32(other[0]), Absorbable: uint32(other[1]), RoundTrips: float32(moved[0]) / tripParts,
+		Failed: k.failed.Swap(0),
 	})
 	return hits[0]
 }

@@ -36,7 +36,7 @@ func (c *chain) process(ctx context.Context, cmd redis.Cmder) error {
 	}
 	err := c.Next(ctx, cmd)
 	c.invalidateFor(ctx, r, false)
-	c.settle(r, alone)
+	c.settle(r, alone.ended(err))
 	return err
 }
 
@@ -49,7 +49,9 @@ func (c *chain) get(ctx context.Context, cmd *redis.StringCmd, key string) error
 		c.countKey(key, nil, hash, detect.Traffic{Reads: 1}, new(clock.Lazy))
 		err := c.Next(ctx, cmd)
 		c.Stats.Requests[FromRedis].Add(1, 0)
-		if c.large(reply.Size{Bytes: len(cmd.Val())}) {
+		if fails(err) {
+			c.Stats.Failed.Add(1, 0)
+		} else if c.large(reply.Size{Bytes: len(cmd.Val())}) {
 			c.countGetBytes(cmd)
 		}
 		return err
@@ -93,7 +95,7 @@ func (c *chain) dispatch(ctx context.Context, r *request) error {
 		return err
 	}
 	c.invalidateFor(ctx, r, false)
-	c.settle(r, tripOf(result, 1))
+	c.settle(r, tripOf(result, 1, call.barrierFor(r)).ended(err))
 	r.missed.Missed(r.cmd, err)
 	if call.mgets != nil {
 		return call.mgets[0].merge(err)

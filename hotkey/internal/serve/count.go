@@ -3,7 +3,6 @@ package serve
 import (
 	"sync/atomic"
 
-	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
 	"github.com/heatsink/heatsink/hotkey/internal/fleet"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
@@ -33,40 +32,11 @@ const (
 	Refused
 )
 
-// trip is how a call has travelled.
-type trip struct {
-	from  Source
-	share float32 // of a round trip, for each of its commands
-}
-
-var alone = trip{FromRedis, 1}
-
-func tripOf(result batch.Result, commands int) trip {
-	t := trip{FromRedis, 1 / float32((result.Company+1)*commands)}
-	if result.Folded {
-		t.from = FromFold
-	} else if result.Company > 0 {
-		t.from = FromBatch
-	}
-	return t
-}
-
-func (t trip) traffic(bytes int) detect.Traffic {
-	moved := detect.Traffic{Bytes: float32(bytes), RoundTrips: t.share}
-	switch t.from {
-	case FromRedis, FromBatch:
-	case Refused:
-		moved.Refused = 1
-	default:
-		moved.Absorbed, moved.AbsorbedBytes = 1, moved.Bytes
-	}
-	return moved
-}
-
 // Stats are running totals. The path of a command knows no Prometheus.
 type Stats struct {
 	Requests              [Refused + 1]stripe.Counter
 	Absorbable, Batchable stripe.Counter
+	Failed                stripe.Counter // which are among the Requests
 	Oversized             atomic.Int64
 }
 
@@ -153,6 +123,7 @@ func (c *counter) countAnswer(k *Key, answer *reply.Reply, from Source, now *clo
 	t := trip{from: from}
 	if from == FromRedis {
 		t = alone
+		k.State.visits.addToPrimary()
 	}
 	c.countKey(k.Name, k.Record, 0, t.traffic(answer.Size.Bytes).Plus(detect.Traffic{Reads: 1}), now)
 }
@@ -172,6 +143,9 @@ func (c *counter) countAbsorbable(k *Key, now *clock.Lazy) {
 func (c *counter) settle(r *request, t trip) {
 	if n := r.counted(); n > 0 {
 		c.Stats.Requests[t.from].Add(n, 0)
+		if t.failed {
+			c.Stats.Failed.Add(n, 0)
+		}
 		c.countBytes(r, t, new(clock.Lazy))
 	}
 }
@@ -208,6 +182,9 @@ func (c *counter) countBytes(r *request, t trip, now *clock.Lazy) {
 		}
 		if rec != nil {
 			c.Detector.Add(rec, now, t.traffic(bytes))
+		}
+		if k := rec.IfHot(); k != nil && t.from != Refused {
+			k.State.barrier.vote(t.barrier)
 		}
 	}
 }

@@ -103,10 +103,10 @@ func (c *call) decide(k *Key, r *request, why obstacle.Obstacle) *reply.Reply {
 	var read *cache.Read
 	switch rule := k.Rule(); {
 	case why != obstacle.None:
-	case rule.MaxStale == 0:
-		why = obstacle.NoRule
 	case c.written.has(k):
 		why = obstacle.Pipelined
+	case rule.MaxStale == 0:
+		why = obstacle.NoRule
 	case rule.Local() || c.single(r):
 		if read, why = c.readOf(k, r); read == nil && why != obstacle.NotRepeatable && rule.FromFollowers {
 			return c.passing(k, r, why)
@@ -116,7 +116,7 @@ func (c *call) decide(k *Key, r *request, why obstacle.Obstacle) *reply.Reply {
 	}
 	switch {
 	case read == nil:
-		k.State.setObstacle(why)
+		k.State.obstacle.vote(why)
 	case c.mode == attach.Observing:
 		if read.WouldHit(c.now.Get()) {
 			c.absorbable = true
@@ -158,7 +158,7 @@ func (c *call) afterMiss(k *Key, r *request, read *cache.Read) *reply.Reply {
 		r.missed = read
 		return c.spread(k, &read.Read, found.Obstacle)
 	case found.Reply == nil:
-		k.State.setObstacle(found.Obstacle)
+		k.State.obstacle.vote(found.Obstacle)
 		return nil
 	}
 	c.countAnswer(k, found.Reply, from, &c.now)
@@ -174,7 +174,7 @@ func (c *call) passedNodes(k *Key) bool {
 // passing is afterMiss for a read that memory keeps no place for.
 func (c *call) passing(k *Key, r *request, why obstacle.Obstacle) *reply.Reply {
 	if c.mode != attach.Serving || !c.single(r) || !c.passedNodes(k) {
-		k.State.setObstacle(why)
+		k.State.obstacle.vote(why)
 		return nil
 	}
 	return c.spread(k, &origin.Read{Template: r.template()}, why)
@@ -185,7 +185,7 @@ func (c *call) spread(k *Key, read *origin.Read, why obstacle.Obstacle) *reply.R
 	found := k.State.origin.Spread(c.ctx, read, k.Rule(), k.State.cache.ChangedAt())
 	switch {
 	case found.Reply == nil:
-		k.State.setObstacle(cmp.Or(found.Obstacle, why))
+		k.State.obstacle.vote(cmp.Or(found.Obstacle, why))
 	case found.Follower:
 		c.countAnswer(k, found.Reply, FromFollower, &c.now)
 	default:

@@ -11,7 +11,6 @@ import (
 	"github.com/heatsink/heatsink/hotkey/internal/batch"
 	"github.com/heatsink/heatsink/hotkey/internal/cache"
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
-	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/origin"
 	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/limit"
@@ -38,16 +37,10 @@ type State struct {
 	// passedNodes is the HookOrder, plus one, at which a command for the key last
 	// went through a node's hooks.
 	passedNodes atomic.Int64
-	obstacle    atomic.Uint32
-}
 
-// Obstacle returns why the latest read that went to Redis had to.
-func (s *State) Obstacle() obstacle.Obstacle { return obstacle.Obstacle(s.obstacle.Load()) }
-
-func (s *State) setObstacle(o obstacle.Obstacle) {
-	if s.Obstacle() != o {
-		s.obstacle.Store(uint32(o))
-	}
+	obstacle, barrier majority
+	visits            visits
+	peak              atomic.Pointer[Peak]
 }
 
 func (s *State) setLimit(perSecond float64) {
@@ -89,6 +82,9 @@ func (ks *keys) Cooled(k *Key, now time.Duration) {
 }
 
 func (*keys) RuleChanged(k *Key, old *rules.Rule) {
+	if !k.Rule().CachesLike(old) {
+		k.State.obstacle.reset()
+	}
 	if k.State.cache.SetRule(k.Rule()); k.Rule().Limit != old.Limit {
 		k.State.setLimit(k.Rule().Limit)
 	}
@@ -102,6 +98,8 @@ func (ks *keys) Tick(now time.Duration) {
 	for _, k := range hot {
 		rule, read, cached := k.Rule(), k.Read(now), &k.State.cache
 		reads, writes := float64(read.Reads)/read.Seconds, float64(read.Writes)/read.Seconds
+		k.State.notePeak(Peak{reads + writes, float64(read.Bytes) / read.Seconds, now})
+		k.State.visits.fade()
 		if rule.LagOwnWrites || rule.Limit > 0 { // without fills, a Limit would refuse the reads
 			writes = 0
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/batch"
+	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/limit"
@@ -63,7 +64,8 @@ func (n Node) Process(c *attach.Chain[redis.ProcessHook]) redis.ProcessHook {
 			return nil
 		}
 		marked := n.site.MarkOf(ctx)
-		if m, ok := marked.(*mark); ok && c.Pooled {
+		m, ok := marked.(*mark)
+		if ok && c.Pooled {
 			if n.compare(m, r); m.joins && m.isSent(r.args) && c.Queue() != nil {
 				return n.join(ctx, c, m, r)
 			}
@@ -72,12 +74,15 @@ func (n Node) Process(c *attach.Chain[redis.ProcessHook]) redis.ProcessHook {
 			c.CountCommands(1)
 		}
 		counted := marked != nil || c.Pooled
+		if n.readsReplicas && (ok || !counted) {
+			n.visit(c.Queue(), cmd)
+		}
 		if !counted {
 			n.count(r, new(clock.Lazy))
 		}
 		err := c.Next(ctx, cmd)
 		if !counted {
-			n.settle(r, alone)
+			n.settle(r, tripOf(batch.Result{}, 1, obstacle.DerivedClient).ended(err))
 		}
 		n.invalidateFor(ctx, r, false)
 		return err
@@ -90,6 +95,9 @@ func (n Node) join(ctx context.Context, c *attach.Chain[redis.ProcessHook], m *m
 	if !errors.Is(err, limit.ErrExceeded) {
 		if !m.result.Folded {
 			c.CountCommands(1)
+		}
+		if n.readsReplicas && !m.result.Folded {
+			n.visit(c.Queue(), r.cmd)
 		}
 		n.invalidateFor(ctx, r, false)
 	}
@@ -115,7 +123,11 @@ func (n Node) Pipeline(c *attach.Chain[redis.ProcessPipelineHook]) redis.Process
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		c.CountCommands(len(cmds))
 		marked := n.site.MarkOf(ctx)
-		if m, ok := marked.(*mark); ok {
+		m, ok := marked.(*mark)
+		if n.readsReplicas && (marked == nil || ok && m.sent.hot != nil) {
+			n.visit(c.Queue(), cmds...)
+		}
+		if ok {
 			if m.sent.cmd != nil && slices.Contains(cmds, m.sent.cmd) {
 				n.compare(m, parse(m.sent.cmd))
 			}
@@ -131,7 +143,7 @@ func (n Node) Pipeline(c *attach.Chain[redis.ProcessPipelineHook]) redis.Process
 			c.CheckState(cmds)
 		}
 		err := c.Next(ctx, cmds)
-		p.finish(cmds, tripOf(batch.Result{}, max(len(cmds), 1)), nil)
+		p.finish(cmds, tripOf(batch.Result{}, max(len(cmds), 1), obstacle.DerivedClient), err, nil)
 		return err
 	}
 }

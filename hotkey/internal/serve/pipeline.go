@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/batch"
+	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/reply"
 	"github.com/heatsink/heatsink/internal/bulk"
 	"github.com/heatsink/heatsink/internal/command"
@@ -60,7 +61,8 @@ func (c *pipelineChain) process(ctx context.Context, cmds []redis.Cmder) error {
 func (c *pipelineChain) send(p *pipeline, cmds []redis.Cmder) (err error) {
 	var result batch.Result
 	var m *mark
-	switch joins, terms := p.joins(cmds), termsFor(&p.sample); {
+	barrier := p.barrierForAll(cmds)
+	switch joins, terms := p.mode == attach.Serving && barrier == obstacle.None, termsFor(&p.sample); {
 	case c.sharded:
 		if m = c.newMark(&p.sample, joins, terms); joins {
 			m.pipeline = cmds
@@ -72,21 +74,26 @@ func (c *pipelineChain) send(p *pipeline, cmds []redis.Cmder) (err error) {
 	default:
 		err = c.Next(p.ctx, cmds)
 	}
-	p.finish(cmds, tripOf(result, max(len(cmds), 1)), m)
+	p.finish(cmds, tripOf(result, max(len(cmds), 1), barrier), err, m)
 	return batch.Reveal(err)
 }
 
-// joins reports whether cmds are to travel in a batch.
-func (p *pipeline) joins(cmds []redis.Cmder) bool {
-	if p.mode != attach.Serving || len(cmds) > maxJoiningCommands || p.sample.hot == nil && !p.batchAll {
-		return false
+// barrierForAll returns what keeps cmds from travelling in a batch.
+func (p *pipeline) barrierForAll(cmds []redis.Cmder) obstacle.Obstacle {
+	switch {
+	case p.mode == attach.Counting:
+		return obstacle.DerivedClient
+	case len(cmds) > maxJoiningCommands:
+		return obstacle.LongPipeline
+	case len(cmds) == 0 || p.sample.hot == nil && !p.batchAll:
+		return obstacle.NoRule
 	}
 	for _, cmd := range cmds {
 		if r := parse(cmd); !mayJoin(r) || p.sample.hot == nil && !p.wantsBatch(r) {
-			return false
+			return obstacle.Unbatchable
 		}
 	}
-	return len(cmds) > 0
+	return obstacle.None
 }
 
 // plan counts the commands, answers those that it can, and returns what to send.
@@ -144,16 +151,20 @@ func (p *pipeline) take(cmd redis.Cmder) redis.Cmder {
 }
 
 // finish invalidates and settles for all that was sent, at little cost for cold
-// reads. m may be nil.
-func (p *pipeline) finish(sent []redis.Cmder, t trip, m *mark) {
+// reads. err is the pipeline's, and m may be nil.
+func (p *pipeline) finish(sent []redis.Cmder, t trip, err error, m *mark) {
+	t = t.ended(err)
 	p.Stats.Requests[t.from].Add(p.sentKeys, 0)
 	p.now = 0
 	afterMulti := false
 	for _, cmd := range sent {
+		if err != nil {
+			t = t.ended(errorOf(cmd, err))
+		}
 		known := len(p.known) > 0 && p.known[0] == cmd
 		if known {
 			p.known = p.known[1:]
-		} else if !p.writes && !p.large(reply.Measure(cmd)) {
+		} else if !p.writes && !t.failed && !p.large(reply.Measure(cmd)) {
 			continue
 		}
 		r := parse(cmd)
@@ -165,10 +176,22 @@ func (p *pipeline) finish(sent []redis.Cmder, t trip, m *mark) {
 		if r.known = known; r.counted() > 0 {
 			p.countBytes(r, t, &p.now)
 		}
+		if t.failed {
+			p.Stats.Failed.Add(r.counted(), 0)
+		}
 		if known && m != nil {
 			p.notePassed(m, r)
 		}
 	}
+}
+
+// errorOf returns the error of one command of a pipeline that has ended in err.
+// One that was never sent may hold none.
+func errorOf(cmd redis.Cmder, err error) error {
+	if _, answered := errors.AsType[redis.Error](err); answered || cmd.Err() != nil {
+		return cmd.Err()
+	}
+	return err
 }
 
 // writtenKeys finds the keys that earlier commands of a pipeline write, whose

@@ -28,11 +28,15 @@ type Server struct {
 	counter
 	keys
 	sharded, batchAll bool
+	readsReplicas     bool
 }
 
 // New returns a Server with a detector of its own.
 func New(p Parts, detection detect.Config, set *rules.Set, batchAll bool, watcher Watcher) *Server {
 	s := &Server{sharded: p.Site.Topology.Sharded(), batchAll: batchAll}
+	if cluster, ok := p.Site.Topology.Client().(*redis.ClusterClient); ok {
+		s.readsReplicas = cluster.Options().ReadOnly
+	}
 	s.keys = keys{counter: &s.counter, site: p.Site, cache: p.Cache, origins: p.Origins, watcher: watcher}
 	s.fleet, s.Detector = p.Fleet, detect.New(detection, set, &s.keys)
 	return s

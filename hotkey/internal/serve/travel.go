@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink/heatsink/hotkey/internal/attach"
 	"github.com/heatsink/heatsink/hotkey/internal/batch"
+	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/internal/command"
 	"github.com/heatsink/heatsink/internal/limit"
 )
@@ -17,6 +18,17 @@ const maxJoiningCommands = 8
 
 // mayJoin reports whether r can be part of a call that travels in a batch.
 func mayJoin(r *request) bool { return r.keys.Len() > 0 && batch.Joins(r.spec) }
+
+// barrierFor returns what keeps r from travelling in a batch, whatever the rules.
+func (c *call) barrierFor(r *request) obstacle.Obstacle {
+	switch {
+	case c.mode == attach.Counting:
+		return obstacle.DerivedClient
+	case !mayJoin(r):
+		return obstacle.Unbatchable
+	}
+	return obstacle.None
+}
 
 // wantsBatch reports whether r, which mayJoin, is a reason for its call to do so.
 func (c *call) wantsBatch(r *request) bool {

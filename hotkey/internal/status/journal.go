@@ -31,6 +31,7 @@ type Journal struct {
 	topology *topology.Topology
 	queue    chan *entry // nil if nobody listens
 	history  history
+	started  time.Time
 
 	promotions, dropped atomic.Int64
 	stopped             atomic.Bool
@@ -47,7 +48,7 @@ type entry struct {
 
 // NewJournal returns a Journal, which passes nothing on until Deliver.
 func NewJournal(cfg Config, t *topology.Topology) *Journal {
-	j := &Journal{cfg: cfg, topology: t}
+	j := &Journal{cfg: cfg, topology: t, started: time.Now()}
 	if cfg.OnEvent != nil || cfg.Logger != nil {
 		j.queue = make(chan *entry, 2*cfg.MaxKeys+64)
 	}

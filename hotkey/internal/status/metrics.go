@@ -38,6 +38,7 @@ var metricTable = []struct {
 	{"promotions_total", "Times that a key turned hot.", nil},
 	{"requests_total", "Requests for any key, by where the answer came from. A command counts once for each of its keys.", []string{"source"}},
 	{"limited_requests_total", "Requests that a Limit refused.", nil},
+	{"failed_requests_total", "Requests that got no answer or an error reply. They are in requests_total too.", nil},
 	{"absorbable_requests_total", "Requests that would have been absorbed, but for ObserveOnly.", nil},
 	{"batchable_requests_total", "Other requests that would have travelled in a batch, but for ObserveOnly.", nil},
 	{"batches_total", "Batches sent.", nil},
@@ -51,6 +52,7 @@ var metricTable = []struct {
 	{"key_redis_requests_per_second", "Requests for one of the hottest keys that reach its node.", keyLabels},
 	{"key_redis_round_trips_per_second", "The round trips that those take. A request in a batch counts for its part of one.", keyLabels},
 	{"key_refused_requests_per_second", "Requests for one of the hottest keys that a Limit refused.", keyLabels},
+	{"key_failed_requests_per_second", "Requests for one of the hottest keys that got no answer or an error reply.", keyLabels},
 	{"key_redis_bytes_per_second", "Bytes for one of the hottest keys that its node moves.", keyLabels},
 
 	{"local_bytes", "Bytes charged to the local cache.", nil},
@@ -107,6 +109,7 @@ func (s scrape) traffic() {
 		s.counter("requests_total", stats.Requests[from].Events(), label)
 	}
 	s.counter("limited_requests_total", stats.Requests[serve.Refused].Events())
+	s.counter("failed_requests_total", stats.Failed.Events())
 	s.counter("absorbable_requests_total", stats.Absorbable.Events())
 	s.counter("batchable_requests_total", stats.Batchable.Events())
 	s.counter("batches_total", s.Site.Batches())
@@ -171,13 +174,19 @@ func (s scrape) keys(keys []snapshot) {
 			continue // a repeated series would fail the whole scrape
 		}
 		seen[k.ID] = true
-		labels := []string{k.ID, k.Rule, keys[i].shownName(), keyname.Text(k.Node)}
-		s.gauge("key_requests_per_second", k.Reads, append([]string{"read"}, labels...)...)
-		s.gauge("key_requests_per_second", k.Writes, append([]string{"write"}, labels...)...)
-		s.gauge("key_bytes_per_second", k.Bytes, labels...)
-		s.gauge("key_redis_requests_per_second", k.reaching(), labels...)
-		s.gauge("key_redis_round_trips_per_second", k.RoundTrips, labels...)
-		s.gauge("key_refused_requests_per_second", k.Refused, labels...)
-		s.gauge("key_redis_bytes_per_second", k.Bytes-k.AbsorbedBytes, labels...)
+		for _, part := range keys[i].byNode() {
+			s.key(&part, k.ID, k.Rule, keys[i].shownName(), keyname.Text(part.Node))
+		}
 	}
+}
+
+func (s scrape) key(k *Key, labels ...string) {
+	s.gauge("key_requests_per_second", k.Reads, append([]string{"read"}, labels...)...)
+	s.gauge("key_requests_per_second", k.Writes, append([]string{"write"}, labels...)...)
+	s.gauge("key_bytes_per_second", k.Bytes, labels...)
+	s.gauge("key_redis_requests_per_second", k.reaching(), labels...)
+	s.gauge("key_redis_round_trips_per_second", k.RoundTrips, labels...)
+	s.gauge("key_refused_requests_per_second", k.Refused, labels...)
+	s.gauge("key_failed_requests_per_second", k.Failed, labels...)
+	s.gauge("key_redis_bytes_per_second", max(k.Bytes-k.AbsorbedBytes, 0), labels...)
 }

@@ -34,7 +34,7 @@ func (st *Status) Page() http.Handler {
 			http.Error(w, "the page is read-only", http.StatusMethodNotAllowed)
 		case r.URL.Query().Get("format") == "json" || strings.HasPrefix(r.Header.Get("Accept"), "application/json"):
 			header.Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(st.view()) // it fails only if the reader has gone
+			_ = json.NewEncoder(w).Encode(st.view(r.URL.Query().Get("q"))) // it fails only if the reader has gone
 		default:
 			header.Set("Content-Type", "text/html; charset=utf-8")
 			fmt.Fprint(w, page)

@@ -4,13 +4,10 @@ package status
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"time"
 
 	"github.com/heatsink/heatsink/hotkey/internal/detect"
-	"github.com/heatsink/heatsink/hotkey/internal/obstacle"
 	"github.com/heatsink/heatsink/hotkey/internal/serve"
 	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/keyname"
@@ -25,7 +22,8 @@ type Key struct {
 	Reads, Writes, Bytes    float64
 	Absorbed, AbsorbedBytes float64
 	Absorbable              float64
-	Refused, RoundTrips     float64
+	Refused, Failed         float64
+	RoundTrips              float64
 	Pinned                  bool
 	FleetRate               float64
 }
@@ -39,33 +37,59 @@ func (k *Key) reaching() float64 { return max(k.Reads+k.Writes-k.Absorbed-k.Refu
 
 // snapshot is a hot key at one time. It holds on to nothing of it.
 type snapshot struct {
-	Key      // without ID, Node and Since until identify
-	rule     *rules.Rule
-	since    time.Duration
-	long     bool
-	obstacle obstacle.Obstacle
+	Key   // without ID, Node and Since until identify
+	rule  *rules.Rule
+	since time.Duration
+	long  bool
+	serve.Conduct
 }
 
 func take(k *serve.Key, now time.Duration) snapshot {
 	read, rule := k.Read(now), k.Rule()
 	rate := func(n float64) float64 { return n / read.Seconds }
-	return snapshot{rule: rule, since: k.Since, long: k.Long, obstacle: k.State.Obstacle(), Key: Key{
+	s := snapshot{rule: rule, since: k.Since, long: k.Long, Conduct: k.State.Conduct(), Key: Key{
 		Name: k.Name, Rule: rule.Label, Pinned: read.Pinned, FleetRate: read.FleetRate,
 		Reads: rate(float64(read.Reads)), Writes: rate(float64(read.Writes)), Bytes: rate(float64(read.Bytes)),
 		Absorbed: rate(min(float64(read.Absorbed), read.Requests())), AbsorbedBytes: rate(float64(min(read.AbsorbedBytes, read.Bytes))),
 		Absorbable: rate(min(float64(read.Absorbable), read.Requests())),
 		Refused:    rate(min(float64(read.Refused), read.Requests())), RoundTrips: rate(float64(read.RoundTrips)),
+		Failed: rate(float64(read.Failed)), // they may have begun before the window
 	}}
+	s.Peak = s.Peak.Max(serve.Peak{Requests: s.Reads + s.Writes, Bytes: s.Bytes, At: now})
+	return s
 }
 
 // identify adds the fields that are worth working out only for keys that are shown.
 func (s *snapshot) identify(t *topology.Topology) Key {
-	digest := sha256.Sum256([]byte(s.Name))
-	s.ID, s.Since = hex.EncodeToString(digest[:6]), clock.Wall(s.since)
+	s.ID, s.Since = detect.ID(s.Name, s.long), clock.Wall(s.since)
 	if !s.long || !t.Sharded() {
 		s.Node = t.PrimaryAddr(s.Name)
 	}
 	return s.Key
+}
+
+// byNode splits an identified key among the nodes that take its requests. The
+// first is its primary, which is left with all that no other takes.
+func (s *snapshot) byNode() []Key {
+	parts := []Key{s.Key}
+	for _, visited := range s.Nodes {
+		if visited.Addr == s.Node || s.reaching() == 0 {
+			continue
+		}
+		rest := &parts[0]
+		share := min(visited.Share, rest.Reads/s.reaching())
+		move := func(from *float64, whole float64) float64 {
+			moved := min(share*whole, *from)
+			*from -= moved
+			return moved
+		}
+		part := Key{
+			Node: visited.Addr, Reads: move(&rest.Reads, s.reaching()), Bytes: move(&rest.Bytes, s.Bytes-s.AbsorbedBytes),
+			RoundTrips: move(&rest.RoundTrips, s.RoundTrips), Failed: move(&rest.Failed, s.Failed),
+		}
+		parts = append(parts, part)
+	}
+	return parts
 }
 
 // shownName is the name for metrics and logs: empty unless the rule allows it.
