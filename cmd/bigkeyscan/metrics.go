@@ -11,11 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/common/expfmt"
-
 	"github.com/heatsink/heatsink/bigkey"
+	"github.com/heatsink/heatsink/cmd/internal/cli"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
@@ -35,42 +32,13 @@ func targetOf(server bigkey.Server, opts bigkey.ScanOptions) string {
 	return target
 }
 
-// gauges are the metrics of one target.
-type gauges struct {
-	registry *prometheus.Registry
-	target   string
-}
-
-func (g gauges) add(name, help string, labels ...string) (set func(value float64, labelValues ...string)) {
-	common := prometheus.Labels{"target": strings.ToValidUTF8(g.target, "?")}
-	vec := promauto.With(g.registry).NewGaugeVec(prometheus.GaugeOpts{Name: "bigkey_" + name, Help: help, ConstLabels: common}, labels)
-	return func(value float64, labelValues ...string) {
-		for i, text := range labelValues {
-			labelValues[i] = strings.ToValidUTF8(text, "?")
-		}
-		vec.WithLabelValues(labelValues...).Set(value)
-	}
-}
-
-func newGauges(target string, complete bool) gauges {
-	g, value := gauges{prometheus.NewRegistry(), target}, 0.0
+func newGauges(target string, complete bool) cli.Metrics {
+	g, value := cli.NewMetrics("bigkey_", target), 0.0
 	if complete {
 		value = 1
 	}
-	g.add("scan_complete", "1 if the scan saw everything.")(value)
+	g.Gauge("scan_complete", "1 if the scan saw everything.")(value)
 	return g
-}
-
-// write writes Prometheus text without timestamps, which the textfile collector
-// and the Pushgateway both refuse.
-func (g gauges) write(w io.Writer) error {
-	families, err := g.registry.Gather()
-	for _, family := range families {
-		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
-			return err
-		}
-	}
-	return err
 }
 
 var completeSample = regexp.MustCompile(`(?m)^(bigkey_scan_complete\{.*\}) 1`)
@@ -79,7 +47,7 @@ var completeSample = regexp.MustCompile(`(?m)^(bigkey_scan_complete\{.*\}) 1`)
 // so that the alert on big keys does not end while they are still there.
 func writeFailedMetrics(w io.Writer, earlier []byte, target string) error {
 	if !bytes.Contains(earlier, []byte("\nbigkey_keys{")) {
-		return newGauges(target, false).write(w)
+		return newGauges(target, false).Write(w)
 	}
 	_, err := w.Write(completeSample.ReplaceAll(earlier, []byte("$1 0")))
 	return err
@@ -96,29 +64,29 @@ func writeMetrics(w io.Writer, r *bigkey.Report, target string, named int) error
 			noTTL++
 		}
 	}
-	g.add("keys", "Big keys that --keep does not accept.")(float64(r.Found))
-	g.add("keys_bytes", "Their memory.")(total)
-	g.add("keys_without_ttl", "Those of them that never expire.")(noTTL)
-	g.add("largest_bytes", "The memory of the largest of them.")(largest)
-	g.add("largest_elements", "The elements of the longest of them.")(longest)
-	g.add("accepted_keys", "Big keys that --keep accepts.")(float64(len(r.Keys) - len(found)))
-	g.add("scan_timestamp_seconds", "When the scan finished.")(float64(r.Finished.Unix()))
-	g.add("scan_duration_seconds", "How long the scan took.")(r.Finished.Sub(r.Started).Seconds())
-	g.add("shard_skew_ratio", "The largest shard's memory over the mean.")(r.Skew)
-	keys, memory := g.add("scanned_keys", "Keys that were measured.", "node"), g.add("scanned_bytes", "Their memory.", "node")
+	g.Gauge("keys", "Big keys that --keep does not accept.")(float64(r.Found))
+	g.Gauge("keys_bytes", "Their memory.")(total)
+	g.Gauge("keys_without_ttl", "Those of them that never expire.")(noTTL)
+	g.Gauge("largest_bytes", "The memory of the largest of them.")(largest)
+	g.Gauge("largest_elements", "The elements of the longest of them.")(longest)
+	g.Gauge("accepted_keys", "Big keys that --keep accepts.")(float64(len(r.Keys) - len(found)))
+	g.Gauge("scan_timestamp_seconds", "When the scan finished.")(float64(r.Finished.Unix()))
+	g.Gauge("scan_duration_seconds", "How long the scan took.")(r.Finished.Sub(r.Started).Seconds())
+	g.Gauge("shard_skew_ratio", "The largest shard's memory over the mean.")(r.Skew)
+	keys, memory := g.Gauge("scanned_keys", "Keys that were measured.", "node"), g.Gauge("scanned_bytes", "Their memory.", "node")
 	for _, s := range r.Shards {
 		keys(float64(s.Keys), s.Node)
 		memory(float64(s.Bytes), s.Node)
 	}
-	memory = g.add("key_bytes", "The memory of one of the largest big keys.", "node", "db", "type", "key")
+	memory = g.Gauge("key_bytes", "The memory of one of the largest big keys.", "node", "db", "type", "key")
 	for _, k := range found[:min(named, len(found))] {
 		memory(value(k.Bytes), k.Node, strconv.Itoa(k.DB), k.Type, keyname.Text(k.Name))
 	}
-	memory = g.add("pattern_bytes", "The memory of the keys of a pattern.", "pattern")
+	memory = g.Gauge("pattern_bytes", "The memory of the keys of a pattern.", "pattern")
 	for _, p := range r.Patterns[:min(named, len(r.Patterns))] {
 		memory(float64(p.Bytes), p.Pattern)
 	}
-	return g.write(w)
+	return g.Write(w)
 }
 
 func value(n *int64) float64 { return float64(*cmp.Or(n, new(int64))) }

@@ -71,7 +71,7 @@ func (c *Conn) Batch(ctx context.Context) ([]wire.Reply, error) {
 	}
 	last := len(replies) - 1
 	c.noInfo = wire.Unavailable(replies[last].Err())
-	c.pacer.Sample(time.Now(), parseInfo(replies[last].Text).processorTime())
+	c.pacer.Sample(time.Now(), parseInfo(replies[last].Text).ProcessorTime())
 	return replies[:last], nil
 }
 

@@ -44,8 +44,8 @@ func (i Info) Part(field, name string) string {
 	return ""
 }
 
-// processorTime is that of the thread which runs commands, where the server tells it apart.
-func (i Info) processorTime() time.Duration {
+// ProcessorTime is that of the thread which runs commands, where the server tells it apart.
+func (i Info) ProcessorTime() time.Duration {
 	var total time.Duration
 	for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
 		seconds, _ := strconv.ParseFloat(cmp.Or(i[field+"_main_thread"], i[field]), 64)

@@ -62,6 +62,13 @@ func (t *Table) Merge(other *Table) {
 	}
 }
 
+// Scale multiplies the Bytes of every group, as when they are of a sample.
+func (t *Table) Scale(factor float64) {
+	for _, g := range t.groups {
+		g.Bytes = int64(float64(g.Bytes) * factor)
+	}
+}
+
 func (t *Table) insert(g Group) {
 	t.put(g)
 	if len(t.groups) < capacity {

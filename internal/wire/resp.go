@@ -1,5 +1,6 @@
 // Package wire speaks Redis's protocol where go-redis does not serve: on the
-// tracking link, which must read pushes while idle, and in bigkey, for speed.
+// tracking link, which must read pushes while idle, in bigkey, for speed, and
+// for MONITOR.
 package wire
 
 import (
