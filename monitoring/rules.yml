@@ -124,6 +124,26 @@ groups:
           page: *page
           remedy: Set MaxDelay, or else MaxStale, so that fewer requests need Redis. Raise Limit only if the node has room.
 
+      # Over 5% of the requests, and over one a second. A client's alert stands back for those of its keys.
+      - record: client_id_node:hotkey_failing:ratio
+        expr: |
+          sum by (client, id, node) (sum_over_time(hotkey_key_failed_requests_per_second[1m]))
+          / sum by (client, id, node) (sum_over_time(hotkey_key_requests_per_second[1m])) > 0.05
+          and sum by (client, id, node) (avg_over_time(hotkey_key_failed_requests_per_second[1m])) > 1
+      - alert: HotKeyRequestsFailing
+        expr: |
+          client_id_node:hotkey_failing:ratio
+          or on (client) (
+            sum by (client) (rate(hotkey_failed_requests_total[1m])) / sum by (client) (rate(hotkey_requests_total[1m])) > 0.05
+            and sum by (client) (rate(hotkey_failed_requests_total[1m])) > 1
+          )
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ humanizePercentage $value }} of the requests of client {{ $labels.client }}{{ with $labels.id }} for key {{ . }} on {{ $labels.node }}{{ end }} fail.'
+          key: *key
+          page: *page
+
       # "refused" is left out: behind a proxy it is the normal state.
       - alert: HotKeyTrackingDown
         expr: sum by (client) (hotkey_tracking_links{state=~"connecting|down|replica"}) > 0

@@ -133,6 +133,52 @@ tests:
           - exp_labels: {severity: warning, client: keyless}
             exp_annotations: {summary: A Limit refuses 10 requests a second of client keyless., key: '', page: '', remedy: *refused}
 
+  - name: failures of one key, of cold keys, of a small share, and of a client that is nearly idle
+    interval: 15s
+    input_series:
+      - {series: 'hotkey_key_requests_per_second{instance="a",client="hot",id="k",node="n",op="read"}', values: 300x20}
+      - {series: 'hotkey_key_requests_per_second{instance="a",client="hot",id="k",node="n",op="write"}', values: 100x20}
+      - {series: 'hotkey_key_failed_requests_per_second{instance="a",client="hot",id="k",node="n"}', values: 200x20}
+      - {series: 'hotkey_requests_total{client="hot",source="redis"}', values: 0+6000x20}
+      - {series: 'hotkey_failed_requests_total{client="hot"}', values: 0+3000x20}
+      - {series: 'hotkey_key_requests_per_second{client="cold",id="few",node="n",op="read"}', values: 300x20}
+      - {series: 'hotkey_key_failed_requests_per_second{client="cold",id="few",node="n"}', values: 3x20}
+      - {series: 'hotkey_requests_total{client="cold",source="redis"}', values: 0+6000x20}
+      - {series: 'hotkey_failed_requests_total{client="cold"}', values: 0+1500x20}
+      - {series: 'hotkey_requests_total{client="few",source="redis"}', values: 0+6000x20}
+      - {series: 'hotkey_failed_requests_total{client="few"}', values: 0+60x20}
+      - {series: 'hotkey_requests_total{client="idle",source="redis"}', values: 0+2x20}
+      - {series: 'hotkey_failed_requests_total{client="idle"}', values: 0+1x20}
+    alert_rule_test:
+      - alertname: HotKeyRequestsFailing
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: hot, id: k, node: n}
+            exp_annotations: {summary: 50% of the requests of client hot for key k on n fail., key: '', page: 'http://a/debug/hotkeys?q=k'}
+          - exp_labels: {severity: warning, client: cold}
+            exp_annotations: {summary: 25% of the requests of client cold fail., key: '', page: ''}
+
+  - name: under ReadOnly the replica takes the reads, and the primary only the writes
+    interval: 15s
+    input_series:
+      - {series: 'hotkey_key_requests_per_second{instance="a",id="k",node="replica",op="read"}', values: 6000x20}
+      - {series: 'hotkey_key_requests_per_second{instance="a",id="k",node="replica",op="write"}', values: 0x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="a",id="k",node="replica"}', values: 6000x20}
+      - {series: 'hotkey_key_requests_per_second{instance="a",id="k",node="primary",op="write"}', values: 4000x20}
+      - {series: 'hotkey_key_redis_requests_per_second{instance="a",id="k",node="primary"}', values: 4000x20}
+    alert_rule_test:
+      - {alertname: HotKeyWrites, eval_time: 1m}
+      - alertname: HotKeyReachingRedis
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: page, id: k, node: replica}
+            exp_annotations:
+              summary: Key k puts the load of 6k requests a second on replica, mostly reads.
+              key: ''
+              page: http://a/debug/hotkeys?q=k
+              requests: 6k sent
+              remedy: *reads
+
   - name: nodes; only the first client is both skewed and busy
     interval: 10s
     input_series:
