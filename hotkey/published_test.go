@@ -77,7 +77,7 @@ func (r *rig) awaitReceipt(serial int64, outcome fleetdata.Outcome) {
 
 func TestPublishedRulesAndPinsAreObeyedOnEveryClient(t *testing.T) {
 	t.Parallel()
-	onEveryClient(t, obeying(new(syncBuffer)), nil, func(t *testing.T, r *rig) {
+	onEveryClient(t, obeying(new(syncBuffer)), nil, func(_ *testing.T, r *rig) {
 		r.setOutside("item:1", "v")
 		r.publish(bulletin(1, []string{"item:1"}, cacheItems))
 		r.requireUntilCached("item:1", "v")
@@ -212,6 +212,23 @@ func TestABadOrVanishedBulletinLeavesTheProcessItsOwnRules(t *testing.T) {
 			r.awaitRule("item:1", "published[0]")
 		})
 	}
+}
+
+func TestPublishedRulesAreFollowedAcrossAFailover(t *testing.T) {
+	t.Parallel()
+	var log syncBuffer
+	s := redistest.StartSentinel(t)
+	r := rigOf(t, s.Primary, s.Client, obeying(&log))
+	r.publish(bulletin(1, []string{"before"}))
+	r.awaitRule("before", "")
+	promoted := s.Replica.Client(t)
+	redistest.AwaitCaughtUp(t, s.Primary.Client(t), promoted)
+	s.Failover(t)
+	r.outside = promoted
+	r.publish(bulletin(2, []string{"after"}))
+	r.awaitRule("after", "")
+	r.awaitReceipt(2, fleetdata.Taken)
+	assert.NotContains(t, log.String(), "is gone")
 }
 
 func TestAHungShardDoesNotHoldUpPublishedRules(t *testing.T) {

@@ -64,7 +64,7 @@ func readRuleFile(cmd *cobra.Command, path string) ([]rules.Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	all, err := rules.Read(file)
 	if err = cmp.Or(err, rules.Check(all, true)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -163,5 +163,5 @@ func writeMatches(w io.Writer, all []rules.Settings, rates map[string]float64) {
 		fmt.Fprintln(w, "\nNo key is busy now.")
 		return
 	}
-	cli.WriteRows(w, fmt.Sprintf("They match %d of the %s now; the hottest for each rule", matched, cli.Plural(len(rates), "busiest key")), rows)
+	cli.WriteRows(w, fmt.Sprintf("Busy keys, the hottest for each rule (%d of %d match one)", matched, len(rates)), rows)
 }
