@@ -130,13 +130,16 @@ func TestAPublishedMaxStaleDoesNotHarmAClientOfAReplica(t *testing.T) {
 	r.Hook = attach(t, r.rdb, obeying(&log))
 	r.publish(bulletin(1, []string{"item:1"}, cacheItems))
 	r.awaitRule("item:1", "published[0]")
+	// Until its first link is up, the hook cannot know what the server is.
+	r.await("the hook has found out", func() bool {
+		assert.Equal(t, redis.Nil, r.rdb.Get(bg, "item:1").Err())
+		return strings.Contains(log.String(), "MaxStale needs a primary")
+	})
 	for _, value := range []string{"old", "new"} {
 		r.setOutside("item:1", value)
-		r.await("the replica is read", func() bool {
-			return r.get("item:1") == value && strings.Contains(log.String(), "MaxStale needs a primary")
-		})
+		r.await("the replica is read", func() bool { return r.get("item:1") == value })
 	}
-	assert.Zero(t, r.metric("requests_total", "local"))
+	assert.Zero(t, r.hits(func() { inParallel(10, func(int) { r.get("item:1") }) }))
 	assert.NoError(t, r.SetRules([]hotkey.Rule{{Match: "*", MaxDelay: time.Millisecond}}))
 }
 
