@@ -32,9 +32,6 @@ func addFleet(root *cobra.Command, conn *cli.Connection) {
 	flags := &fleetFlags{conn: conn}
 	root.PersistentFlags().StringVar(&flags.name, "fleet", "", "the processes' Fleet.Name; without a command, list the keys that they count")
 	root.PersistentFlags().StringSliceVar(&flags.shards, "shard", nil, "with --fleet: another shard of a Ring, as `host:port`; may be repeated")
-	if root.Flags().Lookup("format") == nil {
-		root.Flags().String("format", "table", "table or json")
-	}
 	scan := root.RunE
 	root.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Changed("fleet") || cmd.Flags().Changed("shard") {

@@ -1,18 +1,20 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/heatsink/heatsink/cmd/hotkeyscan/internal/fleet"
 	"github.com/heatsink/heatsink/cmd/hotkeyscan/internal/heat"
 	"github.com/heatsink/heatsink/cmd/internal/cli"
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/keyname"
 )
 
@@ -29,25 +31,45 @@ type fleetKey struct {
 	Hot    bool    `json:"fleet_hot"`
 }
 
-func listFleetKeys(cmd *cobra.Command, flags *fleetFlags) (err error) {
-	format := "table"
-	cmd.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && flag.Name == "format" {
-			format = flag.Value.String()
-		} else if flag.Changed {
-			err = fmt.Errorf("--%s is for a scan of the servers, and does not go with --fleet", flag.Name)
-		}
-	})
-	if err != nil {
-		return err
-	}
+// listFleetKeys heeds those of the scan's flags that make sense for it.
+func listFleetKeys(cmd *cobra.Command, flags *fleetFlags) error {
+	f := cmd.Flags()
+	format, top := f.Lookup("format").Value.String(), fleetTableKeys
 	if format != "table" && format != "json" {
 		return errors.New("with --fleet, --format must be table or json")
+	}
+	if f.Changed("method") {
+		return errors.New("--method is for a scan of the servers, and does not go with --fleet")
+	}
+	if f.Changed("top") {
+		top = *f.Lookup("top").Value.(cli.Positive[int]).N
 	}
 	address, err := flags.resolve(cmd)
 	if err != nil {
 		return err
 	}
+	if watch, _ := f.GetBool("watch"); !watch {
+		return showFleetKeys(cmd, cmd.OutOrStdout(), address, format, top)
+	}
+	pause := max(time.Duration(*f.Lookup("duration").Value.(*cli.Duration)), minDuration)
+	for ctx := cmd.Context(); ctx.Err() == nil; _ = clock.Sleep(ctx, pause) {
+		if _, onScreen := cli.Terminal(cmd.OutOrStdout()); onScreen && format == "table" {
+			fmt.Fprint(cmd.OutOrStdout(), clearScreen)
+		}
+		// It outlasts servers that go away, but not its reader.
+		out := bufio.NewWriter(cmd.OutOrStdout())
+		err := showFleetKeys(cmd, out, address, format, top)
+		if err := out.Flush(); err != nil {
+			return cli.Failed(err)
+		}
+		if err != nil && ctx.Err() == nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), err)
+		}
+	}
+	return nil
+}
+
+func showFleetKeys(cmd *cobra.Command, out io.Writer, address fleet.Address, format string, top int) error {
 	return withFleet(cmd, address, func(f *fleet.Fleet) error {
 		if _, _, err := survey(f); err != nil {
 			return err
@@ -64,10 +86,11 @@ func listFleetKeys(cmd *cobra.Command, flags *fleetFlags) (err error) {
 			}
 		}
 		if format == "table" {
-			writeFleetKeys(cmd.OutOrStdout(), f.Name, keys)
-			return nil
+			w := bufio.NewWriter(out)
+			writeFleetKeys(w, f.Name, keys, top)
+			return w.Flush()
 		}
-		return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
+		return json.NewEncoder(out).Encode(struct {
 			Version int        `json:"version"`
 			Fleet   string     `json:"fleet"`
 			Keys    []fleetKey `json:"keys"`
@@ -75,14 +98,14 @@ func listFleetKeys(cmd *cobra.Command, flags *fleetFlags) (err error) {
 	})
 }
 
-func writeFleetKeys(w io.Writer, name string, keys []fleetKey) {
+func writeFleetKeys(w io.Writer, name string, keys []fleetKey, top int) {
 	if len(keys) == 0 {
 		fmt.Fprintf(w, "The fleet %s has counted no key in the last seconds. Are its name and database right?\n", name)
 		return
 	}
 	rows := [][]string{strings.Fields("REQUESTS/S FLEET-HOT ID NODE KEY")}
 	for i, k := range keys {
-		if i < fleetTableKeys || k.Hot {
+		if i < top || k.Hot {
 			hot := map[bool]string{true: "yes", false: "no"}[k.Hot]
 			rows = append(rows, []string{cli.NumberText(int64(k.Rate)), hot, k.ID, keyname.Text(k.Node), cli.NameText(k.name)})
 		}

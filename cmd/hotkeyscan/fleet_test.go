@@ -151,6 +151,33 @@ func TestFleetKeysAsJSON(t *testing.T) {
 		`", "method": "fleet", "requests_per_second": 6000, "fleet_hot": false}`, string(report.Keys[0]))
 }
 
+// closingPipe fails after that many writes.
+type closingPipe struct {
+	bytes.Buffer
+	writes int
+}
+
+func (p *closingPipe) Write(text []byte) (int, error) {
+	if p.writes--; p.writes < 0 {
+		return 0, os.ErrClosed
+	}
+	return p.Buffer.Write(text)
+}
+
+func TestFleetIsWatchedUntilTheReaderLeaves(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	at := 2 * float64(time.Now().Unix()+3600)
+	rdb := server.Client(t)
+	require.NoError(t, rdb.ZAdd(t.Context(), "heatsink:fleet1:shop:{18}:levels", redis.Z{Member: "first", Score: at + 9}, redis.Z{Member: "second", Score: at + 8}).Err())
+	require.NoError(t, rdb.ZAdd(t.Context(), "heatsink:fleet1:shop:{18}:announced", redis.Z{Member: "", Score: at / 2}).Err())
+	out := closingPipe{writes: 2}
+	args := []string{"-u", "redis://" + server.Addr, "--fleet", "shop", "--watch", "--duration", "500ms", "--top", "1"}
+	assert.Equal(t, cli.ExitFailed, cli.Run(t.Context(), newRoot(), args, nil, &out, new(bytes.Buffer)))
+	assert.Equal(t, 2, strings.Count(out.String(), "first"))
+	assert.NotContains(t, out.String(), "second")
+}
+
 func TestRulesThatAreRefusedPublishNothing(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
