@@ -202,7 +202,7 @@ func TestReplicasAreWatchedToo(t *testing.T) {
 func TestEachNodeIsSeenAsWellAsItAllows(t *testing.T) {
 	s := redistest.Start(t)
 	rdb, ctx := s.Client(t), t.Context()
-	require.NoError(t, rdb.MSet(ctx, "hot", 1, "cold", 1).Err())
+	require.NoError(t, rdb.MSet(ctx, "hot", "v", "cold", "v").Err())
 	keepReading(t, rdb, "hot")
 	as := func(user, rules string) string {
 		require.NoError(t, rdb.ACLSetUser(ctx, user, strings.Fields("on >pw ~* "+rules)...).Err())
@@ -232,7 +232,7 @@ func TestEachNodeIsSeenAsWellAsItAllows(t *testing.T) {
 	}
 	require.NoError(t, rdb.ConfigSet(ctx, "maxmemory-policy", "allkeys-lfu").Err())
 	require.NoError(t, rdb.Del(ctx, "cold").Err())
-	require.NoError(t, rdb.Set(ctx, "cold", 1, 0).Err())
+	require.NoError(t, rdb.Set(ctx, "cold", "v", 0).Err())
 	redistest.Await(t, "the counter to rise", func() bool { return rdb.ObjectFreq(ctx, "hot").Val() > 8 })
 	assert.Zero(t, expect(heat.LFU, app, "").Rate)
 }

@@ -59,3 +59,10 @@ func TestSlicesWeighWhatTheServerRanAndMemoryStaysBounded(t *testing.T) {
 	assert.InDelta(t, 50, keys[1].Rate, 0.1)
 	assert.LessOrEqual(t, max(len(s.keys.tallies), len(s.tags.tallies)), 2*MaxTop)
 }
+
+func TestHotKeysRunsBrieflyOnAFastServer(t *testing.T) {
+	for rate, want := range map[float64][2]float64{0: {1, 1}, 99_000: {1, 50}, 2_500_000: {0.05, 63}} {
+		part, ratio := pace(rate)
+		assert.Equal(t, want, [2]float64{part, float64(ratio)}, rate)
+	}
+}

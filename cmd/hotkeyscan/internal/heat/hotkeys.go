@@ -1,20 +1,26 @@
 package heat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
-	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/deployment"
 	"github.com/heatsink/heatsink/internal/wire"
 )
 
 const (
 	// trackedRate is about how many commands a second HOTKEYS is asked to look at.
-	trackedRate = 5000
+	trackedRate = 2000
+	// A session costs every command about 40 ns, sampled or not, which is a tenth
+	// of a pipelined GET. Above fullTimeRate it is shortened, to stay near 0.5%.
+	fullTimeRate = 125_000
+	// sessionCommands is about how many it takes to connect and run a session.
+	sessionCommands = 9
 	// maxTracked is the most keys that a server will report.
 	maxTracked = 64
 	// minCostShare is the part of a node's time or bytes for which a key is listed on HOTKEYS' word alone.
@@ -35,34 +41,62 @@ type session struct {
 	started int64
 }
 
-func startSession(ctx context.Context, c *deployment.Conn, m *meter, end time.Time) (*session, error) {
-	// The server's own rate is a mean over 1.6 s, too slow for a load that has just begun.
-	_ = clock.Sleep(ctx, 20*time.Millisecond)
-	commands, err := m.lap()
+// startHotKeys starts a session, on a connection of its own, and returns the function
+// that ends it if it has not ended by then.
+func (n *nodeScan) startHotKeys(ctx context.Context, end time.Time) (finish func() ([]cost, error), err error) {
+	c, err := n.dialer.Dial(ctx, n.addr)
 	if err != nil {
 		return nil, err
 	}
-	ratio := int64(max(commands/m.elapsed().Seconds(), float64(m.first.Int("instantaneous_ops_per_sec"))))/trackedRate + 1
-	// START would wipe the results of a session that has ended.
-	if earlier, err := c.Do("HOTKEYS", "GET"); err != nil {
+	s := &session{conn: c}
+	rate, err := n.meter.presentRate(ctx)
+	part, ratio := pace(rate)
+	length := time.Duration(part * float64(time.Until(end)))
+	if err == nil {
+		err = s.start(length, ratio)
+	}
+	if err != nil {
+		c.Close()
 		return nil, err
+	}
+	n.meter.own += sessionCommands
+	once := sync.OnceValues(s.finish)
+	timer := time.AfterFunc(length, func() { _, _ = once() })
+	return func() ([]cost, error) {
+		timer.Stop()
+		return once()
+	}, nil
+}
+
+// pace returns for which part of a scan to run a session on a server with that
+// many commands a second, and one in how many of them it is to look at.
+func pace(rate float64) (part float64, ratio int64) {
+	part = min(fullTimeRate/max(rate, 1), 1)
+	return part, int64(rate*part/trackedRate) + 1
+}
+
+func (s *session) start(length time.Duration, ratio int64) error {
+	// START would wipe the results of a session that has ended.
+	if earlier, err := s.conn.Do("HOTKEYS", "GET"); err != nil {
+		return err
 	} else if !earlier.Null() {
-		return nil, errTaken
+		return errTaken
 	}
 	// The duration ends the session if this process dies.
-	seconds := int64(time.Until(end)/time.Second) + 2
-	_, err = c.Do("HOTKEYS", "START", "METRICS", "2", "CPU", "NET", "COUNT", strconv.Itoa(maxTracked),
+	seconds := int64(length/time.Second) + 2
+	s.conn.Queue("HOTKEYS", "START", "METRICS", "2", "CPU", "NET", "COUNT", strconv.Itoa(maxTracked),
 		"DURATION", strconv.FormatInt(seconds, 10), "SAMPLE", strconv.FormatInt(ratio, 10))
-	if err != nil {
-		return nil, err
+	s.conn.Queue("HOTKEYS", "GET")
+	replies, err := s.conn.Flush()
+	if err = cmp.Or(err, wire.FirstErr(replies)); err == nil {
+		s.started = replies[1].At(0).Field(startField).Int
 	}
-	state, err := c.Do("HOTKEYS", "GET")
-	m.own += 3
-	return &session{c, state.At(0).Field(startField).Int}, err
+	return err
 }
 
 // finish ends the session, frees it, and returns the keys with their costs.
 func (s *session) finish() ([]cost, error) {
+	defer s.conn.Close()
 	reply, err := s.conn.Do("HOTKEYS", "GET")
 	state := reply.At(0)
 	if err != nil {

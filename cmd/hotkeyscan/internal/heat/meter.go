@@ -1,8 +1,10 @@
 package heat
 
 import (
+	"context"
 	"time"
 
+	"github.com/heatsink/heatsink/internal/clock"
 	"github.com/heatsink/heatsink/internal/deployment"
 )
 
@@ -43,6 +45,14 @@ func (m *meter) lap() (float64, error) {
 	commands := float64(max(info.Int(commandsField)-m.counter-m.own-1, 0))
 	m.counter, m.own, m.commands = info.Int(commandsField), 0, m.commands+commands
 	return commands, err
+}
+
+// presentRate returns the commands a second. The server's own figure is a mean
+// over 1.6 s, and alone would miss a load that has just begun.
+func (m *meter) presentRate(ctx context.Context) (float64, error) {
+	_ = clock.Sleep(ctx, 20*time.Millisecond)
+	_, err := m.lap()
+	return max(m.commands/m.elapsed().Seconds(), float64(m.first.Int("instantaneous_ops_per_sec"))), err
 }
 
 // load returns the mean since the start, or nil if the node does not tell.

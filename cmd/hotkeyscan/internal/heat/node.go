@@ -47,7 +47,7 @@ func (n *nodeScan) run(ctx context.Context) (err error) {
 	if n.conn, err = n.dialer.Dial(ctx, n.addr); err != nil {
 		return err
 	}
-	// The end of ctx leaves the connection open, since HOTKEYS has to be stopped.
+	// The end of ctx leaves the connection open, to describe the keys that were seen.
 	defer n.conn.Close()
 	if err := n.prepare(); err != nil {
 		return err
@@ -83,23 +83,24 @@ func (n *nodeScan) prepare() (err error) {
 // watch uses HOTKEYS and MONITOR together where it may: the first sees what each
 // key costs but counts no requests, and the second counts them.
 func (n *nodeScan) watch(ctx context.Context, end time.Time) error {
-	var hotkeys *session
+	var finish func() ([]cost, error)
 	_, err := n.try(HotKeys, func() (err error) {
-		hotkeys, err = startSession(ctx, n.conn, &n.meter, end)
+		finish, err = n.startHotKeys(ctx, end)
 		return err
 	})
 	if err != nil {
+		n.node.Methods = n.node.Methods[:0]
 		return err
 	}
 	seen := newSample(n.DB)
 	sampled, err := n.try(Monitor, func() error { return n.sample(ctx, seen, end) })
-	if err == nil && !sampled && hotkeys != nil {
+	if err == nil && !sampled && finish != nil {
 		_ = clock.Sleep(ctx, time.Until(end))
 	}
 	var costs []cost
-	if hotkeys != nil {
+	if finish != nil {
 		var lost error
-		if costs, lost = hotkeys.finish(); lost != nil {
+		if costs, lost = finish(); lost != nil {
 			n.node.Methods = slices.DeleteFunc(n.node.Methods, func(m Method) bool { return m == HotKeys })
 			err = cmp.Or(err, n.refuse(HotKeys, lost))
 		}

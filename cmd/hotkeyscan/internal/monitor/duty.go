@@ -1,14 +1,17 @@
 package monitor
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 )
 
 const (
-	// loadShare is how much of a server's time MONITOR may cost. The server is
-	// watched for at least that part of the time, which cannot cost more.
+	// loadShare is how much of a server's time MONITOR may cost. Watching for
+	// that part of the time cannot cost more, whatever the lines hold.
 	loadShare = 0.025
+	// enoughLines a second show a key with 5% of the traffic 500 times in a scan.
+	enoughLines = 4000
 
 	// What the slowest server that was measured, Redis 6.2, spends on a line.
 	lineCost = 3 * time.Microsecond
@@ -29,12 +32,13 @@ type Duty struct{ part float64 }
 // traffic with a rhythm cannot hide in the pauses.
 func (d *Duty) Next() (slice, round time.Duration) {
 	round = meanRound/2 + rand.N(meanRound)
-	return time.Duration(float64(round) * max(d.part, loadShare)), round
+	return time.Duration(float64(round) * cmp.Or(d.part, loadShare)), round
 }
 
 // Record learns from a slice, and returns how long its round must last to pay for it.
 func (d *Duty) Record(s Slice) time.Duration {
-	affordable := loadShare * float64(s.Took) / float64(max(s.cost, 1))
-	d.part = min(affordable, maxGrowth*max(d.part, loadShare), 1)
-	return time.Duration(float64(min(s.cost, s.Took)) / loadShare)
+	affordable := time.Duration(float64(min(s.cost, s.length)) / loadShare)
+	round := max(affordable, time.Duration(len(s.Requests))*time.Second/enoughLines, 1)
+	d.part = min(float64(max(s.length, time.Millisecond))/float64(round), maxGrowth*cmp.Or(d.part, loadShare), 1)
+	return round
 }

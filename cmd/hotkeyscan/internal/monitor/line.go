@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/heatsink/heatsink/internal/command"
 )
@@ -60,6 +61,13 @@ func (p *parser) parse(line []byte) (r Request, ok bool) {
 	slices.Sort(r.Keys)
 	r.Keys = slices.Compact(r.Keys)
 	return r, true
+}
+
+// timeOf returns the time on a line, since 1970.
+func timeOf(line []byte) (at time.Duration, ok bool) {
+	stamp, _, _ := bytes.Cut(line, []byte(" "))
+	seconds, err := strconv.ParseFloat(string(stamp), 64)
+	return time.Duration(seconds * float64(time.Second)), err == nil
 }
 
 // unquote decodes text in place, up to the quote that closes it.

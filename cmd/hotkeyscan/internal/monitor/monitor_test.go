@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,17 +35,25 @@ func TestParseKeepsOnlyKeys(t *testing.T) {
 	}
 }
 
-func TestDutyKeepsTheCostToItsShare(t *testing.T) {
-	for _, rate := range []float64{10, 1e4, 1e5, 2e6} {
+func TestDutyTakesAllThatIsUsefulAndAffordable(t *testing.T) {
+	for _, c := range []struct {
+		rate, wantLines float64
+		perLine         time.Duration
+	}{
+		{100, 100, lineCost}, {1e4, enoughLines, lineCost}, {2e6, enoughLines, lineCost},
+		{1e4, 500, 50 * time.Microsecond}, {1e4, 250, time.Millisecond},
+	} {
 		var duty Duty
-		var total, watched, lost time.Duration
+		var total, lost time.Duration
+		var lines float64
 		for total < time.Minute {
 			length, round := duty.Next()
-			s := Slice{Took: length, cost: time.Duration(rate * length.Seconds() * float64(lineCost))}
-			total, watched, lost = total+max(round, duty.Record(s)), watched+length, lost+min(s.cost, length)
+			n := int(math.Round(c.rate * length.Seconds()))
+			s := Slice{Requests: make([]Request, n), length: length, cost: time.Duration(n) * c.perLine}
+			total, lost, lines = total+max(round, duty.Record(s)), lost+min(s.cost, length), lines+float64(n)
 		}
-		assert.LessOrEqual(t, lost.Seconds()/total.Seconds(), loadShare*1.001, rate)
-		assert.Greater(t, watched.Seconds()/total.Seconds(), 0.9*min(max(loadShare/(rate*lineCost.Seconds()), loadShare), 1), rate)
+		assert.LessOrEqual(t, lost.Seconds()/total.Seconds(), loadShare*1.001, c)
+		assert.InEpsilon(t, c.wantLines, lines/total.Seconds(), 0.1, c)
 	}
 }
 

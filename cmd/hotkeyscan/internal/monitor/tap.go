@@ -4,6 +4,7 @@ package monitor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -20,6 +21,7 @@ const unmet = "1000003"
 type Slice struct {
 	Requests []Request
 	Took     time.Duration
+	length   time.Duration // on the server, so without the network's delay
 	cost     time.Duration // an estimate of the server's work for it
 }
 
@@ -69,6 +71,7 @@ func (t *Tap) Take(ctx context.Context, length time.Duration) (Slice, error) {
 	t.Sent += int64(max(len(commands), 2))
 	s, wasReset, err := t.read(link)
 	s.Took = time.Since(start)
+	s.length = max(s.length, min(length, s.Took))
 	if !wasReset || t.conn.LoginAgain() != nil {
 		t.Close()
 	}
@@ -90,6 +93,7 @@ func (t *Tap) connect(ctx context.Context) (err error) {
 
 func (t *Tap) read(link *wire.Conn) (s Slice, wasReset bool, err error) {
 	defer func() { clear(t.line[:cap(t.line)]) }()
+	var first time.Duration
 	for started := false; s.cost < maxSliceCost; started = true {
 		var whole bool
 		if t.line, whole, err = link.ReadLine(t.line[:0], int(maxSliceCost/byteCost)); err != nil {
@@ -104,6 +108,10 @@ func (t *Tap) read(link *wire.Conn) (s Slice, wasReset bool, err error) {
 			return s, true, nil
 		}
 		s.cost += lineCost + time.Duration(len(t.line))*byteCost
+		if at, ok := timeOf(t.line); ok {
+			first = cmp.Or(first, at)
+			s.length = at - first
+		}
 		own := bytes.Contains(t.line[:min(len(t.line), 128)], []byte(`] "WAIT" "`+unmet))
 		if r, ok := t.parser.parse(t.line); ok && !own {
 			s.Requests = append(s.Requests, r)

@@ -1,0 +1,2 @@
+// Package hotkeyscan measures hotkeyscan beside redis-cli --hotkeys and a plain MONITOR.
+package hotkeyscan
