@@ -169,3 +169,26 @@ func TestThePageGivesATrueReasonAndNoRuleThatCannotHelp(t *testing.T) {
 		return strings.Contains(view.CountOnly, "SELECT") && strings.Contains(keys["fresh"].Why, "only counts")
 	})
 }
+
+func TestAKeyThatIsPartlyRefusedOrFailingStillGetsAdvice(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, hotkey.Config{Rules: []hotkey.Rule{{Match: "*", Limit: 201}}})
+	r.heat("views")
+	var advised hotkey.Rule
+	r.await("the page gives advice", func() bool {
+		arrive(func(i int) {
+			if r.rdb.Incr(bg, "views"); i%2 == 0 {
+				r.rdb.LPop(bg, "views") // WRONGTYPE, and never refused
+			}
+		})
+		_, keys := r.page()
+		k := keys["views"]
+		if len(k.Remedies) == 0 || !strings.Contains(k.Why, "refuses") || !strings.Contains(k.Why, "fail") {
+			return false
+		}
+		advised = k.Remedies[0].Rule
+		return true
+	})
+	require.NoError(t, r.SetRules([]hotkey.Rule{advised, {Match: "*", Limit: 201}}))
+	arrive(func(int) { assert.NoError(t, r.rdb.Incr(bg, "views").Err()) })
+}

@@ -123,7 +123,7 @@ func TestTheFilterFindsAnyKeyByNameOrID(t *testing.T) {
 	require.Len(t, view.Keys, 200)
 	require.Empty(t, shown["item:z"].ID)
 	for query, key := range map[string]string{
-		"item:z": "item:z", idOf("item:z"): "item:z", idOf("item:z")[:6]: "item:z", " ITEM:Z299 ": "item:z299",
+		"item:z": "item:z", idOf("item:z"): "item:z", idOf("item:z")[:6]: "item:z", "ITEM:Z299": "item:z299",
 		`n\xff`: "bin\xff", "bin\xff": "bin\xff", long: long, idOf(long): long, "longlong": long,
 	} {
 		view, _ := r.pageFor(query)

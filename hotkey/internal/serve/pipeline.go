@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -154,12 +155,16 @@ func (p *pipeline) take(cmd redis.Cmder) redis.Cmder {
 // reads. err is the pipeline's, and m may be nil.
 func (p *pipeline) finish(sent []redis.Cmder, t trip, err error, m *mark) {
 	t = t.ended(err)
+	var broken error // which commands that were never sent may not hold
+	if _, answered := errors.AsType[redis.Error](err); !answered {
+		broken = err
+	}
 	p.Stats.Requests[t.from].Add(p.sentKeys, 0)
 	p.now = 0
 	afterMulti := false
 	for _, cmd := range sent {
 		if err != nil {
-			t = t.ended(errorOf(cmd, err))
+			t = t.ended(cmp.Or(cmd.Err(), broken))
 		}
 		known := len(p.known) > 0 && p.known[0] == cmd
 		if known {
@@ -183,15 +188,6 @@ func (p *pipeline) finish(sent []redis.Cmder, t trip, err error, m *mark) {
 			p.notePassed(m, r)
 		}
 	}
-}
-
-// errorOf returns the error of one command of a pipeline that has ended in err.
-// One that was never sent may hold none.
-func errorOf(cmd redis.Cmder, err error) error {
-	if _, answered := errors.AsType[redis.Error](err); answered || cmd.Err() != nil {
-		return cmd.Err()
-	}
-	return err
 }
 
 // writtenKeys finds the keys that earlier commands of a pipeline write, whose

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// A key counts as absorbed from this share on, and as failing or refused from the rest.
+	// A key counts as absorbed from this share on.
 	absorbedEnough = 0.9
+	// While some requests succeed, the key's own load may be what fails the others.
+	beyondRules = 0.9
 	// A write of this size travels in no batch.
 	largeWriteBytes = 32 << 10
 
@@ -46,7 +48,7 @@ type hookState struct {
 func (s *snapshot) advise(hook hookState) advice {
 	requests := s.Reads + s.Writes
 	switch {
-	case s.Failed > (1-absorbedEnough)*requests:
+	case s.Failed > beyondRules*requests:
 		return advice{Why: "Its requests fail: Redis does not answer them, or answers with an error."}
 	case s.Absorbed >= absorbedEnough*requests && s.Refused == 0:
 		return advice{}
@@ -99,6 +101,9 @@ func (s *snapshot) why(hook hookState) string {
 		why += " max_delay keeps its round trips low already."
 	default:
 		why += " max_delay gathers little: one goroutine makes its calls, their deadlines are too near, or the batches are full."
+	}
+	if s.Failed > 0 {
+		why = "Some of its requests fail. " + why
 	}
 	if s.Refused > 0 {
 		why = fmt.Sprintf("Its limit of %v a second refuses requests. %s", s.rule.Limit, why)
