@@ -42,7 +42,7 @@ func read(t *testing.T, path string) string {
 func tool(t *testing.T, name string) func(args ...string) []byte {
 	path := filepath.Join(t.TempDir(), name)
 	output(t, "go", "build", "-o", path, "../cmd/"+name)
-	return func(args ...string) []byte { return output(t, path, args...) }
+	return func(args ...string) []byte { return output(t, path, append(args, "--timeout", patience.String())...) }
 }
 
 func output(t *testing.T, program string, args ...string) []byte {
