@@ -422,6 +422,12 @@ func TestRedirectsChangeNothingForOtherCallers(t *testing.T) {
 		}
 	}
 	r.untilBatched(8, round)
+	// An ASK makes a client reload its slots, at a time of its own. So another one meets the MOVED.
+	asked, unaware := r, rigOf(t, c.Primaries[0], c.Client, delayAll(gathering))
+	r = unaware
+	r.heat(moves, stays)
+	r.untilBatched(8, round)
+	r = asked
 
 	source, target := from.Client(t), to.Client(t)
 	slot := source.ClusterKeySlot(bg, moves).Val()
@@ -432,6 +438,7 @@ func TestRedirectsChangeNothingForOtherCallers(t *testing.T) {
 	assert.Contains(t, source.Info(bg, "errorstats").Val(), "errorstat_ASK")
 
 	c.MoveSlot(t, moves, to)
+	r = unaware
 	r.untilBatched(6, round)
 	assert.Contains(t, source.Info(bg, "errorstats").Val(), "errorstat_MOVED")
 }
