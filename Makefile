@@ -48,6 +48,7 @@ fuzz: server
 bench: server
 	cd bench && go test -run '^$$' -bench '$(BENCH)' -timeout 0 . -traces '$(TRACES)'
 	cd bench && go test -run '^$$' -bench '$(BENCH)' -timeout 0 ./bigkey
+	cd bench && go test -run '^$$' -bench '$(BENCH)' -timeout 0 ./hotkeyscan
 
 server:
 	@scripts/need "$${HEATSINK_REDIS_SERVER:-redis-server}" redis-server redis-server redis

@@ -1,13 +1,10 @@
 package hotkey_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -20,22 +17,6 @@ import (
 	"github.com/heatsink/heatsink/hotkey"
 	"github.com/heatsink/heatsink/internal/redistest"
 )
-
-// browse runs a page for half a minute of the browser's time, which skips all waiting.
-func browse(t *testing.T, url string) {
-	t.Helper()
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--user-data-dir=" + t.TempDir(), "--virtual-time-budget=30000", "--dump-dom", url,
-	}
-	if os.Geteuid() == 0 {
-		args = append([]string{"--no-sandbox"}, args...)
-	}
-	ctx, cancel := context.WithTimeout(bg, 2*time.Minute)
-	defer cancel()
-	require.NoError(t, exec.CommandContext(ctx, redistest.Program(t, "chromium"), args...).Run())
-}
 
 func TestThePageInABrowser(t *testing.T) {
 	t.Parallel()
@@ -72,7 +53,7 @@ func TestThePageInABrowser(t *testing.T) {
 	})
 	site := httptest.NewServer(mux)
 	defer site.Close()
-	browse(t, site.URL)
+	redistest.Browse(t, site.URL, 30*time.Second)
 
 	require.Len(t, report, 1, "the visit came to its end")
 	seen := <-report

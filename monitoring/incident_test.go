@@ -77,19 +77,6 @@ func (s *shop) shareReachingRedis() float64 {
 	return (gets - getsBefore) / (reads - readsBefore)
 }
 
-// browse returns the page as Chromium has it once its scripts have run.
-func browse(t *testing.T, url string) string {
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--user-data-dir=" + t.TempDir(), "--virtual-time-budget=1500", "--dump-dom", url,
-	}
-	if os.Geteuid() == 0 {
-		args = append([]string{"--no-sandbox"}, args...)
-	}
-	return string(output(t, redistest.Program(t, "chromium"), args...))
-}
-
 // The steps are those of docs/alerts.md, and each uses only what the one before gave.
 func TestAnIncidentFromTheAlertToItsEnd(t *testing.T) {
 	t.Parallel()
@@ -107,7 +94,7 @@ func TestAnIncidentFromTheAlertToItsEnd(t *testing.T) {
 	assert.NotContains(t, fmt.Sprint(fired), culprit, "no rule shows its name")
 	before := s.shareReachingRedis()
 
-	page := browse(t, fired.Annotations["page"])
+	page := redistest.Browse(t, fired.Annotations["page"], 1500*time.Millisecond)
 	assert.Contains(t, page, culprit)
 	assert.NotContains(t, page, bystander, "the link filters by id")
 
