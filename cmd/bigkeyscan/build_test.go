@@ -18,7 +18,7 @@ func TestCrossBuildsWithoutCgo(t *testing.T) {
 	}
 	for _, target := range []string{"darwin/arm64", "windows/amd64", "linux/arm64"} {
 		system, processor, _ := strings.Cut(target, "/")
-		build := exec.Command("go", "build", "-o", os.DevNull, ".")
+		build := exec.Command("go", "build", "../...")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor)
 		output, err := build.CombinedOutput()
 		assert.NoError(t, err, "%s: %s", target, output)
