@@ -19,7 +19,7 @@ type auditLine struct {
 	Time    time.Time `json:"time"`
 	Outcome Result    `json:"outcome"`
 	Reason  string    `json:"reason,omitempty"`
-	nameFields
+	keyname.Encoded
 	DB       int    `json:"db"`
 	Node     string `json:"node,omitempty"`
 	Master   string `json:"master,omitempty"`
@@ -38,7 +38,7 @@ func audit(log io.Writer, o Outcome, backupFile, trash string) error {
 	}
 	k := o.Key
 	line := auditLine{
-		Version: auditVersion, Time: time.Now().UTC(), Outcome: o.Result, Reason: o.Reason, nameFields: encodeName(k.Name),
+		Version: auditVersion, Time: time.Now().UTC(), Outcome: o.Result, Reason: o.Reason, Encoded: keyname.Encode(k.Name),
 		DB: k.DB, Node: k.Node, Master: k.Master, Type: k.Type, Bytes: k.Bytes, Elements: k.Elements, Trash: keyname.Text(trash),
 	}
 	deleting := o.Result != Left && o.Result != Skipped

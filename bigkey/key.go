@@ -2,11 +2,8 @@ package bigkey
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -51,58 +48,25 @@ type Key struct {
 
 type keyFields Key
 
-// nameFields is a name as JSON carries it: as text to read, and as bytes where those differ.
-type nameFields struct {
-	Text   *string `json:"key"`
-	Base64 *string `json:"key_base64,omitempty"`
-}
-
-func encodeName(name string) nameFields {
-	fields := nameFields{Text: new(keyname.Text(name))}
-	if *fields.Text != name {
-		fields.Base64 = new(base64.StdEncoding.EncodeToString([]byte(name)))
-	}
-	return fields
-}
-
-// decode insists that both forms agree, so that the key that a person reviewed is the one that goes.
-func (f nameFields) decode() (string, error) {
-	if f.Text == nil {
-		return "", errors.New(`an entry of "keys" has no "key"`)
-	}
-	text := *f.Text
-	if f.Base64 == nil {
-		if strings.Contains(text, `\`) {
-			return "", fmt.Errorf(`key %q has lost its "key_base64"`, text)
-		}
-		return text, nil
-	}
-	exact, err := base64.StdEncoding.DecodeString(*f.Base64)
-	if shown, badText := strconv.Unquote(`"` + text + `"`); err != nil || badText != nil || shown != string(exact) {
-		return "", fmt.Errorf(`key %q does not agree with its "key_base64"`, text)
-	}
-	return string(exact), nil
-}
-
 // MarshalJSON writes the name as "key", and also as "key_base64" if that is not the exact name.
 func (k Key) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
-		nameFields
+		keyname.Encoded
 		keyFields
-	}{encodeName(k.Name), keyFields(k)})
+	}{keyname.Encode(k.Name), keyFields(k)})
 }
 
 // UnmarshalJSON needs the name, "db" and "type".
 func (k *Key) UnmarshalJSON(data []byte) error {
 	var in struct {
-		nameFields
+		keyname.Encoded
 		keyFields
 		DB *int `json:"db"`
 	}
 	if err := json.Unmarshal(data, &in); err != nil {
 		return withoutEmbedded(err)
 	}
-	name, err := in.decode()
+	name, err := in.Decode()
 	switch {
 	case err != nil:
 		return err

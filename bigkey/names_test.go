@@ -97,7 +97,7 @@ func TestAReportCutDownToWhatIsNeededStillKeeps(t *testing.T) {
 		Deployment any `json:"deployment"`
 		Thresholds any `json:"thresholds"`
 		Keys       []struct {
-			nameFields
+			keyname.Encoded
 			DB   int    `json:"db"`
 			Type string `json:"type"`
 		} `json:"keys"`

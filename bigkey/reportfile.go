@@ -95,7 +95,7 @@ func (r *Report) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-var embeddedNames = strings.NewReplacer("reportFields.", "", "Thresholds.", "", "nameFields.", "", "keyFields.", "")
+var embeddedNames = strings.NewReplacer("reportFields.", "", "Thresholds.", "", "Encoded.", "", "keyFields.", "")
 
 // withoutEmbedded leaves only the JSON's own names in the path of a field that has the wrong type.
 func withoutEmbedded(err error) error {

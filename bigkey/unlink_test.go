@@ -396,7 +396,7 @@ func auditEntries(t *testing.T, log string) (entries []string) {
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.DisallowUnknownFields()
 		require.NoError(t, decoder.Decode(&line))
-		name, err := line.decode()
+		name, err := line.Decode()
 		require.NoError(t, err)
 		require.Equal(t, 1, line.Version)
 		entries = append(entries, fmt.Sprint(line.Outcome, " ", name))

@@ -21,9 +21,8 @@ import (
 const fleetTableKeys = 50
 
 type fleetKey struct {
-	name   string
-	Key    string  `json:"key"`
-	Base64 []byte  `json:"key_base64,omitempty"` // if Key is not the exact name
+	name string
+	keyname.Encoded
 	ID     string  `json:"id"`
 	Node   string  `json:"node"`
 	Method string  `json:"method"`
@@ -80,10 +79,7 @@ func showFleetKeys(cmd *cobra.Command, out io.Writer, address fleet.Address, for
 		}
 		keys := make([]fleetKey, len(found))
 		for i, k := range found {
-			keys[i] = fleetKey{k.Name, keyname.Text(k.Name), nil, keyname.ID(k.Name), f.NodeOf(k.Name), "fleet", k.Rate, k.Hot}
-			if keys[i].Key != k.Name {
-				keys[i].Base64 = []byte(k.Name)
-			}
+			keys[i] = fleetKey{k.Name, keyname.Encode(k.Name), keyname.ID(k.Name), f.NodeOf(k.Name), "fleet", k.Rate, k.Hot}
 		}
 		if format == "table" {
 			w := bufio.NewWriter(out)

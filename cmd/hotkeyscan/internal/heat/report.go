@@ -123,15 +123,10 @@ type Pattern struct {
 // MarshalJSON writes the name as "key", and also as "key_base64" if that is not the exact name.
 func (k Key) MarshalJSON() ([]byte, error) {
 	type fields Key
-	text, exact := keyname.Text(k.Name), []byte(nil)
-	if text != k.Name {
-		exact = []byte(k.Name)
-	}
 	return json.Marshal(struct {
-		Text  string `json:"key"`
-		Exact []byte `json:"key_base64,omitempty"`
+		keyname.Encoded
 		fields
-	}{text, exact, fields(k)})
+	}{keyname.Encode(k.Name), fields(k)})
 }
 
 // weight ranks the keys of a node: one that takes much of anything matters.
