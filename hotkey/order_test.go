@@ -207,6 +207,22 @@ func TestWritesThroughAClientDerivedRightAfterTheHooksAreVisibleAtOnce(t *testin
 	}
 }
 
+func TestAWritePastALaterHookIsVisibleAtOnceThoughItNeedsANewConnection(t *testing.T) {
+	t.Parallel()
+	server, ctx := redistest.Start(t, noTracking...), asTenant("a")
+	rdb := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, ConnMaxLifetime: time.Nanosecond}))
+	r := hooked(t, rdb, cacheAll())
+	require.NoError(t, r.Pin("a:k", time.Hour))
+	rdb.AddHook(tenantHook{})
+	r.awaitServing(ctx, "")
+	rdb.AddHook(&witness{})
+	clone := rdb.WithTimeout(time.Minute)
+	r.awaitServing(ctx, "")
+
+	require.NoError(t, clone.Set(ctx, "k", "new", 0).Err())
+	r.awaitServing(ctx, "new")
+}
+
 func TestTwoHeatsinkHooksOnOneClientStayRightAndComeToRest(t *testing.T) {
 	t.Parallel()
 	onEveryTopology(t, func(t *testing.T, newClient func() redis.UniversalClient) {

@@ -81,7 +81,7 @@ func (s *seat) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		s.site.adoptNodes()
 	}
 	if !s.followed(c.code == s.process.Load().code, &s.dueProcess) {
-		return tellEarlierSeat(s, s.handler.Process(c))
+		return tellEarlierSeat(s, s.handler.Process(c), writes)
 	}
 	pass, caught := passOn(s, c.Next, next, writes), s.probesCaught.Load()
 	return tellEarlierSeat(s, func(ctx context.Context, cmd redis.Cmder) error {
@@ -92,7 +92,7 @@ func (s *seat) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 			return nil
 		}
 		return pass(ctx, cmd)
-	})
+	}, writes)
 }
 
 func (s *seat) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
@@ -105,12 +105,12 @@ func (s *seat) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Process
 		s.transaction.Store(c)
 	}
 	if !s.followed(c.Pooled || c.code == s.pipeline.Load().code || c.code == s.transaction.Load().code, &s.duePipelines) {
-		return tellEarlierSeat(s, s.handler.Pipeline(c))
+		return tellEarlierSeat(s, s.handler.Pipeline(c), anyWrites)
 	}
 	return tellEarlierSeat(s, passOn(s, c.Next, next, func(cmds []redis.Cmder) bool {
 		c.CheckState(cmds)
-		return slices.ContainsFunc(cmds, writes)
-	}))
+		return anyWrites(cmds)
+	}), anyWrites)
 }
 
 // followed reports whether another hook may be behind a new chain.
@@ -140,7 +140,15 @@ func writes(cmd redis.Cmder) bool {
 	return spec.Is(command.Write|command.Flush) || spec == command.Exec
 }
 
+func anyWrites(cmds []redis.Cmder) bool { return slices.ContainsFunc(cmds, writes) }
+
 type laterSeatKey struct{ *post }
+
+// seatQuestion travels with a write, and asks whether it reaches a later seat.
+type seatQuestion struct {
+	asker int
+	found *atomic.Bool
+}
 
 // passOn is the hook where others follow it, which may yet change the keys. It
 // leaves commands to a later seat of ours. A chain has none until the hook has
@@ -152,7 +160,7 @@ func passOn[C any](s *seat, asLast, next func(context.Context, C) error, writes 
 		case hasLaterSeat.Load():
 			return next(ctx, cmd)
 		case writes(cmd):
-			err := next(context.WithValue(ctx, laterSeatKey{s.post}, &hasLaterSeat), cmd)
+			err := next(context.WithValue(ctx, laterSeatKey{s.post}, seatQuestion{s.number, &hasLaterSeat}), cmd)
 			if !hasLaterSeat.Load() {
 				s.site.wroteBlindly()
 			}
@@ -164,13 +172,15 @@ func passOn[C any](s *seat, asLast, next func(context.Context, C) error, writes 
 	}
 }
 
-func tellEarlierSeat[C any](s *seat, next func(context.Context, C) error) func(context.Context, C) error {
+// tellEarlierSeat answers a seatQuestion. If the write needs a new connection, the
+// handshake brings the question down another chain from its start, which proves nothing.
+func tellEarlierSeat[C any](s *seat, next func(context.Context, C) error, writes func(C) bool) func(context.Context, C) error {
 	if s.number == 0 {
 		return next
 	}
 	return func(ctx context.Context, cmd C) error {
-		if found, asked := ctx.Value(laterSeatKey{s.post}).(*atomic.Bool); asked {
-			found.Store(true)
+		if q, asked := ctx.Value(laterSeatKey{s.post}).(seatQuestion); asked && q.asker < s.number && writes(cmd) {
+			q.found.Store(true)
 		}
 		return next(ctx, cmd)
 	}
