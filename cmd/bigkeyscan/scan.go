@@ -43,12 +43,7 @@ func newScan(conn *connection) *cobra.Command {
 		Short: "Report the big keys of every shard and database",
 		Example: `  bigkeyscan -u redis://cache.internal:6379
   bigkeyscan -h cache.internal --replicas -o report.json`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 { // not repeated: it may be a password
-				return errors.New("unknown command or stray argument; the commands are scan, unlink, restore and split, and a URL goes after -u")
-			}
-			return nil
-		},
+		Args:              cli.NoArgs("the commands are scan, unlink, restore and split, and a URL goes after -u"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
 	}

@@ -39,12 +39,7 @@ func newScan(conn *cli.Connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Example: `  hotkeyscan -u redis://cache.internal:6379
   hotkeyscan -h cache.internal --watch`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 { // not repeated: it may be a password
-				return errors.New("unknown command or stray argument; a URL goes after -u")
-			}
-			return nil
-		},
+		Args:              cli.NoArgs("a URL goes after -u"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
 	}

@@ -101,3 +101,13 @@ func withoutValue(_ *cobra.Command, err error) error {
 	}
 	return err
 }
+
+// NoArgs refuses any argument with that hint. It does not repeat the argument, which may be a password.
+func NoArgs(hint string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("unknown command or stray argument; %s", hint)
+		}
+		return nil
+	}
+}
